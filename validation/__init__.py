@@ -1,0 +1,1 @@
+"""Numerical proofs, benchmarks and experiments for so3gpu."""
