@@ -1,0 +1,121 @@
+"""What variables mean: which are the components of a vector, of what, and at what height."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import product
+from typing import Any, TypeAlias
+
+from so3gpu.data.units import conversion
+
+Attrs: TypeAlias = Mapping[Any, Any]
+
+EAST, NORTH = 0, 1
+_ALONE = r"(?<![a-z]){}(?![a-z])"
+_WORDS = (
+    r"eastward|zonal|" + _ALONE.format("(east|u)"),
+    r"northward|meridional|" + _ALONE.format("(north|v)"),
+)
+# For each place that can name a direction, in order of trust: the patterns of east and north.
+_DIRECTIONS = {
+    "standard_name": ("eastward|" + _ALONE.format("x"), "northward|" + _ALONE.format("y")),
+    "name": (
+        _WORDS[EAST] + r"|(?<![a-z])u|(?<=wind)u|(?<=tau)[xu]$|(?<=si)u$|^ew(?=ss$)",
+        _WORDS[NORTH] + r"|(?<![a-z])v|(?<=wind)v|(?<=tau)[yv]$|(?<=si)v$|^ns(?=ss$)",
+    ),
+    "long_name": _WORDS,
+}
+# Quantities: their standard name, their usual names and their long name. * is the direction.
+_QUANTITIES = {
+    "current": (r".*sea_water.*velocity.*", r"\*(o|os|oe|on|cur|curr|gos|vel)", r".*\bcurrent.*"),
+    "wind": (
+        r"(grid_)?\*_wind",
+        r"(\d+m?_?)?\*(a|as|wnd|grd|_?wind|_?component_of(_neutral)?_wind)?(_?\d+(m|n|hpa|mb)?)*"
+        r"|wind_?\*(_?\d+m?)?|\*(grd|-component_of_wind)?_\w+",
+        r"(?!.*(stress|shear|gust|tendency)).*\bwind\b.*",
+    ),
+    "temperature": (
+        "air_temperature",
+        r"(2m?_?)?(t|ta|tas|tmp|temp|air|airt|(air_)?temperature)(_?\d+(m|hpa|mb)?)*|tmp_\w+",
+        r"(2 ?m(etre|eter)? |near-surface )?(air )?temperature",
+    ),
+}
+_HEIGHTS = {"uas": 10, "vas": 10, "tas": 2}
+_HEIGHT_IN_NAME = re.compile(r"^(\d+)m?_?[a-z]|^[uv](10|100)[mn]?$|\D(\d+)m(?:aboveground)?$")
+
+
+def direction(name: str, attrs: Attrs) -> int | None:
+    """``EAST`` or ``NORTH`` if the variable looks like a component, else None."""
+    return next(iter(_stems(name, attrs).values()), (None,))[0]
+
+
+def vector_pairs(variables: Mapping[str, Attrs]) -> list[tuple[str, str]]:
+    """The (east, north) pairs among variables with these attributes."""
+    stems = {name: _stems(name, attrs) for name, attrs in variables.items()}
+    pairs: list[tuple[str, str]] = []
+    # Names come first here only because they tell apart two winds with one standard name.
+    for key in ("name", "long_name", "standard_name"):
+        sides: dict[tuple, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        paired = {name for pair in pairs for name in pair}
+        for name in variables:
+            if key in stems[name] and name not in paired:
+                side, stem = stems[name][key]
+                sides[stem, height(name, variables[name])][side].append(name)
+        pairs += [
+            (u, v)
+            for easts, norths in sides.values()
+            for u, v in product(easts, norths)
+            if conversion(*(str(variables[name].get("units", "")) for name in (u, v)))
+        ]
+    return pairs
+
+
+def quantity(name: str, attrs: Attrs, is_component: bool) -> str:
+    """``"wind"``, ``"current"``, ``"temperature"``, else the standard name or an empty text."""
+    texts = _texts(name, attrs)
+    if is_component:
+        texts |= {key: stem for key, (_, stem) in _stems(name, attrs).items()}
+    kinds = ("current", "wind") if is_component else ("temperature",)
+    units, usual = str(attrs.get("units", "")), "m/s" if is_component else "K"
+    # A long name such as "zonal current" says more than the name u does.
+    for key, column in (("standard_name", 0), ("long_name", 2), ("name", 1)):
+        for kind in kinds:
+            if re.fullmatch(_QUANTITIES[kind][column], texts[key]) and conversion(units, usual):
+                return kind
+        if key == "standard_name" and re.fullmatch(r"[a-z*]+(_[a-z0-9*]+)+", texts[key]):
+            return texts[key]
+    return ""
+
+
+def height(name: str, attrs: Attrs) -> str:
+    """The level of a variable as text, such as ``"500 hPa"``, or an empty text if unknown."""
+    match = _HEIGHT_IN_NAME.search(name.lower())
+    metres = next(filter(None, match.groups())) if match else _HEIGHTS.get(name.lower())
+    if metres and attrs.get("level_units") != "hPa":
+        return f"{metres} m"
+    if "level_units" not in attrs:
+        return ""
+    level = attrs["level"]
+    # Models put their lowest level at 9.998 m, where others say 10.
+    level = f"{float(f'{level:.3g}'):g}" if attrs["level_units"] == "m" else level
+    return f"{level} {attrs['level_units']}".strip()
+
+
+def _texts(name: str, attrs: Attrs) -> dict[str, str]:
+    return {key: str({**attrs, "name": name}.get(key, "")).strip().lower() for key in _DIRECTIONS}
+
+
+def _stems(name: str, attrs: Attrs) -> dict[str, tuple[int, str]]:
+    """Each text that names a direction, with * in its place. Less trusted ones must agree."""
+    stems: dict[str, tuple[int, str]] = {}
+    for key, text in _texts(name, attrs).items():
+        found = [
+            (match.start(), side, f"{text[: match.start()]}*{text[match.end() :]}")
+            for side, pattern in enumerate(_DIRECTIONS[key])
+            if (match := re.search(pattern, text))
+        ]
+        if found and text != "unknown":
+            _, side, stem = min(found)
+            if all(side == other for other, _ in stems.values()):
+                stems[key] = side, stem
+    return stems
