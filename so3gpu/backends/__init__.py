@@ -1,0 +1,38 @@
+"""Devices. This package is the only home of Numba and CuPy."""
+
+import re
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from so3gpu.backends.base import Backend, Pointwise
+from so3gpu.errors import InputError
+
+__all__ = ["Backend", "Pointwise", "backend_of", "get_backend"]
+
+
+def get_backend(device: str = "cpu", dtype: Any = "float32") -> Backend:
+    """The backend of ``"cpu"``, ``"cuda"`` or ``"cuda:N"``, in ``"float32"`` or ``"float64"``."""
+    if dtype not in ("float32", "float64", np.float32, np.float64):
+        raise InputError(f'dtype must be "float32" or "float64", not {dtype!r}')
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", str(device)):
+        raise InputError(f'device must be "cpu", "cuda" or "cuda:N", not {device!r}')
+    return _backend(str(device), np.dtype(dtype).name)
+
+
+def backend_of(array: Any) -> Backend:
+    """The backend that an array lives on, in its precision."""
+    device = f"cuda:{array.device.id}" if hasattr(array, "__cuda_array_interface__") else "cpu"
+    return get_backend(device, "float32" if array.dtype.char in "efF" else "float64")
+
+
+@cache
+def _backend(device: str, dtype: str) -> Backend:
+    if device == "cpu":
+        from so3gpu.backends.cpu import CpuBackend
+
+        return CpuBackend(dtype)
+    from so3gpu.backends.cuda import CudaBackend
+
+    return CudaBackend(device, dtype)

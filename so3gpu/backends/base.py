@@ -1,0 +1,229 @@
+"""The few operations in which all transforms and layers are written.
+
+Three kinds of data pass between them, each with the leading axes ``[sample, channel]``:
+
+coefficients
+    ``c[sample, channel, l, m + lmax, column]``, where ``column`` counts along the basis's values
+    of ``n``: a complex array of any strides, or what :meth:`Backend.mix` returns.
+rings
+    ``g[m, n](ring)``, half way between coefficients and values, in the backend's own layout.
+values
+    ``x[sample, channel, row, column, gamma]``, contiguous, in the order of the basis's grid.
+
+Coefficients and rings can be cut with two slices, as :meth:`Backend.slabs` does.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from so3gpu import limits
+from so3gpu.errors import InputError
+from so3gpu.spectrum import Array
+from so3gpu.wigner import Basis
+
+Table: TypeAlias = Any
+"""A basis as a backend stores it. It has the attribute ``basis``."""
+Coefficients: TypeAlias = Any
+Rings: TypeAlias = Any
+
+
+@dataclass(frozen=True)
+class Pointwise:
+    """What happens at each point of SO(3), for the fields of one slab.
+
+    ``smooth(alpha) = sum over gamma of phases * keep * activation(gain * z + offset)``
+
+    Attributes
+    ----------
+    activation
+        A name in ``formulas.ACTIVATIONS``.
+    gain, offset, phases
+        Complex, ``[sample, channel]``, ``[channel]`` and ``[channel, gamma]``.
+    threshold, key, first_field
+        Dropout, if ``threshold`` is not 0. ``keep`` is ``formulas.survivors`` of the point
+        ``(ring * n_alpha + alpha) * n_gamma + gamma``, with the ``formulas.field_key`` of
+        ``first_field + sample * channels + channel``.
+    """
+
+    activation: str
+    gain: Array
+    offset: Array
+    phases: Array
+    threshold: int = 0
+    key: int = 0
+    first_field: int = 0
+
+
+class Backend(ABC):
+    """A device and a precision.
+
+    Attributes
+    ----------
+    xp
+        The array module: NumPy or CuPy.
+    real, complex
+        The NumPy types of its numbers.
+    """
+
+    def __init__(self, device: str, dtype: str, xp: Any) -> None:
+        self.device, self.dtype, self.xp = device, dtype, xp
+        self.real, self.complex = np.dtype(dtype), np.result_type(dtype, np.complex64)
+        self._tables: WeakValueDictionary[Basis, Table] = WeakValueDictionary()
+
+    def asarray(self, array: Any, dtype: Any = None) -> Array:
+        """The array on this device, in its real or complex type, copied only if it must be."""
+        if dtype is None:
+            dtype = self.complex if np.iscomplexobj(array) else self.real
+        return self.xp.asarray(array, dtype)
+
+    def checked(self, array: Any, shape: tuple[int | str, ...], name: str) -> Array:
+        """A caller's array on this device. In ``shape`` text is any length, ``"..."`` any axes."""
+        array = self.asarray(array)
+        fixed = shape[1:] if shape[0] == "..." else shape
+        found = array.shape[-len(fixed) :] if shape[0] == "..." else array.shape
+        if len(found) != len(fixed) or any(
+            isinstance(want, int) and want != got for want, got in zip(fixed, found, strict=True)
+        ):
+            wanted = ", ".join(map(str, shape))
+            raise InputError(f"{name} must have the shape [{wanted}], not {list(array.shape)}")
+        return array
+
+    def to_host(self, array: Array) -> np.ndarray:
+        """The array as a NumPy array."""
+        return np.asarray(array)
+
+    def memory_budget(self) -> int:
+        """Bytes that a job may use on this device."""
+        return limits.memory_budget()
+
+    def table(self, basis: Basis) -> Table:
+        """The basis on this device, shared among all who hold it."""
+        table = self._tables.get(basis)
+        if table is None:
+            table = self._tables[basis] = self.build_table(basis)
+        return table
+
+    def slabs(
+        self, basis: Basis, samples: int, channels: int, spare: int
+    ) -> Iterator[tuple[slice, slice]]:
+        """Cut ``[sample, channel]`` into contiguous parts whose work fits in ``spare`` bytes."""
+        # A large table is read once for each slab, so the slabs grow with it.
+        best = max(self.slab_bytes, 2 * self.table_bytes(basis))
+        fields = min(best // self.rings_bytes(basis), spare // self.work_bytes(basis))
+        fields = max(fields, 1)
+        if fields >= channels:
+            step = fields // max(channels, 1)
+            for sample in range(0, samples, step):
+                yield slice(sample, min(sample + step, samples)), slice(0, channels)
+            return
+        step = -(-channels // -(-channels // fields))
+        for sample in range(samples):
+            for channel in range(0, channels, step):
+                yield slice(sample, sample + 1), slice(channel, min(channel + step, channels))
+
+    def fixed_bytes(self, basis: Basis) -> int:
+        """Memory that the work on a basis needs besides its table, whatever the slab's size."""
+        return 0
+
+    @property
+    @abstractmethod
+    def slab_bytes(self) -> int:
+        """The size of rings at which this device works best."""
+
+    @abstractmethod
+    def table_bytes(self, basis: Basis) -> int:
+        """Memory of the basis's table."""
+
+    @abstractmethod
+    def rings_bytes(self, basis: Basis) -> int:
+        """Memory of one field's rings."""
+
+    @abstractmethod
+    def work_bytes(self, basis: Basis) -> int:
+        """Memory that one field of a slab needs at its peak, its rings included."""
+
+    @abstractmethod
+    def mixed_bytes(self, lmax: int, order: int) -> int:
+        """Memory of one field of what :meth:`mix` returns."""
+
+    @abstractmethod
+    def build_table(self, basis: Basis) -> Table:
+        """Run the basis's recurrence in float64, fold it, and store it in this precision."""
+
+    @abstractmethod
+    def matmul(self, a: Array, b: Array) -> Array:
+        """``a @ b``, broadcast over leading axes."""
+
+    @abstractmethod
+    def rings(self, table: Table, samples: int, channels: int, reuse: str | None = None) -> Rings:
+        """Uninitialised rings. The thread's next call with the same ``reuse`` may recycle them."""
+
+    @abstractmethod
+    def sum_degrees(
+        self, table: Table, c: Coefficients, rings: Rings, channels: tuple[int, ...] | None = None
+    ) -> None:
+        """Set ``rings[m, n] = sum over l of table[l, m, n] c[l, m, n]``, in these channels."""
+
+    @abstractmethod
+    def sum_rings(
+        self, table: Table, rings: Rings, c: Coefficients, channels: tuple[int, ...] | None = None
+    ) -> None:
+        """The adjoint of :meth:`sum_degrees`. It sets ``c`` only where ``l >= max(|m|, |n|)``."""
+
+    @abstractmethod
+    def rings_to_values(self, table: Table, rings: Rings, values: Array) -> None:
+        """Set ``values = sum over m, n of rings[m, n] exp(-i m alpha - i n gamma)``.
+
+        ``alpha`` is ``2 pi grid.columns / n_alpha``. With one gamma, ``n`` plays no part.
+        """
+
+    @abstractmethod
+    def values_to_rings(self, table: Table, values: Array, rings: Rings) -> None:
+        """The adjoint of :meth:`rings_to_values`. The values may be real."""
+
+    @abstractmethod
+    def activate(self, table: Table, step: Pointwise, rings: Rings, smooth: Rings) -> None:
+        """Set ``smooth[m] = sum over alpha of smooth(alpha) exp(i m alpha)``.
+
+        ``z`` stands for the values of ``rings``, and ``smooth`` has one column.
+        """
+
+    @abstractmethod
+    def activate_backward(
+        self, table: Table, step: Pointwise, rings: Rings, d_smooth: Rings
+    ) -> tuple[Array, Array]:
+        """Replace ``rings`` by their gradient. Return those of gain and offset, for each field."""
+
+    @abstractmethod
+    def mix(
+        self, x: Array, w: Array, signs: Array | None, measure: bool
+    ) -> tuple[Coefficients, Array | None]:
+        """``z[b, o, l, m, n] = sum over i of x[b, i, l, m] w[o, i, l, n]``, for ``|m|, |n| <= l``.
+
+        With ``signs[i, m]``, ``x`` is first extended by the channels ``signs * conj(x[l, -m])``.
+        With ``measure``, the second result is ``energy[b, l] = sum of |z[b, :, l]|^2``.
+        """
+
+    @abstractmethod
+    def empty_like(self, z: Coefficients) -> Coefficients:
+        """Room for the gradient of what :meth:`mix` returned, for :meth:`sum_rings` to fill."""
+
+    @abstractmethod
+    def mix_backward(
+        self,
+        x: Array,
+        w: Array,
+        signs: Array | None,
+        z: Coefficients,
+        dz: Coefficients,
+        d_energy: Array | None,
+        dw: Array,
+    ) -> Array:
+        """Add the gradient of ``w`` into ``dw`` and return that of ``x``. ``dz`` is used up."""

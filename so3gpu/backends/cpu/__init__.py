@@ -1,0 +1,137 @@
+"""The CPU backend: NumPy arrays, and Numba kernels whose vector lanes are rings."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from so3gpu import limits
+from so3gpu.backends.base import Backend, Coefficients, Pointwise
+from so3gpu.backends.cpu import activation, degrees, mixing, planes, tables, threads
+from so3gpu.backends.cpu.compiler import aligned
+from so3gpu.backends.cpu.degrees import Layout
+from so3gpu.backends.cpu.simd import POINT, VECTOR
+from so3gpu.backends.cpu.tables import Table
+from so3gpu.wigner import Basis
+
+Channels = tuple[int, ...] | None
+
+
+class CpuBackend(Backend):
+    """Rings are real arrays ``[sample, channel, block, n, m, (real, imaginary), lane]``."""
+
+    def __init__(self, dtype: str) -> None:
+        super().__init__("cpu", dtype, np)
+
+    @property
+    def slab_bytes(self) -> int:
+        return limits.threads() << 22
+
+    def table_bytes(self, basis: Basis) -> int:
+        return basis.size // basis.grid.n_rings * tables.count_blocks(basis, self.real) * VECTOR
+
+    def rings_bytes(self, basis: Basis) -> int:
+        return math.prod(self._rings_shape(basis)[:3]) * POINT
+
+    def work_bytes(self, basis: Basis) -> int:
+        return self.rings_bytes(basis)
+
+    def fixed_bytes(self, basis: Basis) -> int:
+        return limits.threads() * planes.scratch_bytes(basis)
+
+    def mixed_bytes(self, lmax: int, order: int) -> int:
+        return int(mixing.field_sizes(lmax, order).sum()) * self.complex.itemsize
+
+    def build_table(self, basis: Basis) -> Table:
+        return tables.build(basis, self.real)
+
+    def matmul(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        result = np.empty((*batch, a.shape[-2], b.shape[-1]), np.result_type(a, b))
+        # The cut depends on the shapes alone, so the result is the same on any number of threads.
+        axis = int(np.argmax(batch or (1,)))
+        views = [np.broadcast_to(x, (batch or (1,)) + x.shape[-2:]) for x in (a, b)]
+        views.append(result if batch else result[None])
+        left, right, out = (view.swapaxes(0, axis) for view in views)
+        step = max(1, len(out) // 16)
+
+        def multiply(counter: np.ndarray, _: np.ndarray) -> None:
+            while (begin := step * threads.draw(counter)) < len(out):
+                part = slice(begin, begin + step)
+                np.matmul(left[part], right[part], out=out[part])
+
+        with threads.serial_blas():
+            threads.run(multiply, result.size * a.shape[-1] / 4, 0)
+        return result
+
+    def rings(
+        self, table: Table, samples: int, channels: int, reuse: str | None = None
+    ) -> np.ndarray:
+        shape = (samples, channels, *self._rings_shape(table.basis))
+        if reuse is None:
+            return aligned(shape, self.real)
+        room = threads.workspace(reuse, math.prod(shape) * self.real.itemsize)
+        return room.view(self.real).reshape(shape)
+
+    def sum_degrees(
+        self, table: Table, c: Coefficients, rings: np.ndarray, channels: Channels = None
+    ) -> None:
+        degrees.contract(table, c, rings, channels, adjoint=False)
+
+    def sum_rings(
+        self, table: Table, rings: np.ndarray, c: Coefficients, channels: Channels = None
+    ) -> None:
+        degrees.contract(table, c, rings, channels, adjoint=True)
+
+    def rings_to_values(self, table: Table, rings: np.ndarray, values: np.ndarray) -> None:
+        planes.exchange(table, rings, values, adjoint=False)
+
+    def values_to_rings(self, table: Table, values: np.ndarray, rings: np.ndarray) -> None:
+        planes.exchange(table, rings, np.ascontiguousarray(values), adjoint=True)
+
+    def activate(
+        self, table: Table, step: Pointwise, rings: np.ndarray, smooth: np.ndarray
+    ) -> None:
+        activation.activate(table, step, rings, smooth, backward=False)
+
+    def activate_backward(
+        self, table: Table, step: Pointwise, rings: np.ndarray, d_smooth: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        gradients = activation.activate(table, step, rings, d_smooth, backward=True)
+        assert gradients is not None
+        return gradients[..., 0], gradients[..., 1]
+
+    def mix(
+        self, x: np.ndarray, w: np.ndarray, signs: np.ndarray | None, measure: bool
+    ) -> tuple[Layout, np.ndarray | None]:
+        z, energy = mixing.mix(*self._plain(x, w, signs), measure)
+        return z, energy if measure else None
+
+    def empty_like(self, z: Layout) -> Layout:
+        return replace(z, data=aligned(z.data.shape, self.complex))
+
+    def mix_backward(
+        self,
+        x: np.ndarray,
+        w: np.ndarray,
+        signs: np.ndarray | None,
+        z: Layout,
+        dz: Layout,
+        d_energy: np.ndarray | None,
+        dw: np.ndarray,
+    ) -> np.ndarray:
+        return mixing.mix_backward(*self._plain(x, w, signs), z, dz, self._matrix(d_energy), dw)
+
+    def _plain(
+        self, x: np.ndarray, w: np.ndarray, signs: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The one array type for each argument that the mixing loops are compiled for."""
+        x, w = (np.require(array, self.complex, "CAW") for array in (x, w))
+        return x, w, self._matrix(signs)
+
+    def _matrix(self, array: np.ndarray | None) -> np.ndarray:
+        return np.require(np.empty((0, 0)) if array is None else array, self.real, "CAW")
+
+    def _rings_shape(self, basis: Basis) -> tuple[int, ...]:
+        blocks, lanes = tables.count_blocks(basis, self.real), VECTOR // self.real.itemsize
+        return blocks, len(basis.columns), 2 * basis.lmax + 1, 2, lanes

@@ -1,0 +1,102 @@
+"""Compile emitted vector code into cached machine code that Numba's loops call by address.
+
+The loops themselves deal only in addresses, so each compiles once for every precision,
+activation and transform length, and a new variant costs only its own small kernel.
+"""
+
+import ast
+import hashlib
+import inspect
+import re
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from so3gpu.backends.cpu.simd import VECTOR, Code, Value
+
+_ARGUMENTS = 10
+_INT64 = ir.IntType(64)
+
+loop: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
+"""Decorates the loops around the kernels."""
+
+
+def helper(signature: str) -> Any:
+    """Like :func:`loop`, with one signature, or Numba compiles a copy for each constant argument."""
+    return numba.njit(signature, nogil=True, cache=True, error_model="numpy")
+
+
+def kernel(emit: Callable[..., None], dtype: str, **variant: Any) -> int:
+    """Address of the function that ``emit(code, *integers, **variant)`` describes."""
+    return _compile(repr((emit.__module__, emit.__name__, dtype, variant))).address
+
+
+def address(array: np.ndarray) -> int:
+    """Where an array's first element is."""
+    return array.ctypes.data
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An empty array that starts on a vector boundary, with slack for reading past its end."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 3 * VECTOR, np.uint8)
+    start = -address(raw) % VECTOR
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+@intrinsic
+def call(typing: Any, function: Any, *arguments: Any) -> Any:
+    """Call a kernel from a Numba loop: ``call(address, integer, ...)``."""
+    bundle = numba.types.StarArgTuple.from_types([numba.int64] * len(arguments))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        given = [builder.extract_value(values[1], k) for k in range(len(arguments))]
+        kind = ir.FunctionType(ir.VoidType(), [_INT64] * _ARGUMENTS)
+        padding = [_INT64(0)] * (_ARGUMENTS - len(given))
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), given + padding)
+        return context.get_dummy_value()
+
+    return numba.void(numba.int64, bundle), generate
+
+
+@intrinsic(prefer_literal=True)
+def _emit(typing: Any, recipe: Any, integers: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        module, name, dtype, variant = ast.literal_eval(recipe.literal_value)
+        emit = getattr(sys.modules[module], name)
+        count = len(inspect.signature(emit).parameters) - 1 - len(variant)
+        given = [Value(builder, builder.extract_value(values[1], k)) for k in range(count)]
+        emit(Code(builder, dtype), *given, **variant)
+        return context.get_dummy_value()
+
+    return numba.void(recipe, integers), generate
+
+
+@cache
+def _sources() -> str:
+    """A comment that changes with the emitting code, of which Numba's cache knows nothing."""
+    here = Path(__file__).parent
+    files = [*sorted(here.glob("*.py")), here.parent / "formulas.py"]
+    return "#" + hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+@cache
+def _compile(variant: str) -> Any:
+    recipe = variant + _sources()
+
+    def entry(
+        a: int, b: int, c: int, d: int, e: int, f: int, g: int, h: int, i: int, j: int
+    ) -> None:
+        _emit(recipe, (a, b, c, d, e, f, g, h, i, j))
+
+    # A cache file of its own for each variant: processes that share one can overwrite each other.
+    name = re.findall(r"\w+", variant.split(",")[1])[0]
+    entry.__qualname__ = f"{name}_{hashlib.sha256(variant.encode()).hexdigest()[:12]}"
+    return numba.cfunc(numba.void(*[numba.int64] * _ARGUMENTS), cache=True)(entry)

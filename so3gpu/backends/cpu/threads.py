@@ -1,0 +1,87 @@
+"""Run a compiled loop on several threads that draw tasks from one counter.
+
+Tasks write to separate places, so results do not depend on the number of threads or on who
+took what. Idle threads sleep, so the pool shares cores well with other processes.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+from threadpoolctl import ThreadpoolController
+
+from so3gpu import limits
+from so3gpu.backends.cpu.compiler import aligned, loop
+
+# Vector operations below which waking another thread costs more than it saves.
+_WORK_PER_THREAD = 200_000
+_local = threading.local()
+
+
+def workspace(name: str, size: int) -> np.ndarray:
+    """Bytes that this thread keeps under a name, since fresh pages are slow to touch."""
+    if name not in vars(_local) or vars(_local)[name].size < size:
+        vars(_local).pop(name, None)
+        vars(_local)[name] = aligned((size,), np.uint8)
+    return vars(_local)[name][:size]
+
+
+def run(function: Callable[..., Any], work: float, scratch: int, *arguments: Any) -> None:
+    """Call ``function(counter, scratch bytes, *arguments)`` on as many threads as pay."""
+    counter = np.zeros(1, np.int64)
+
+    def share() -> None:
+        function(counter, workspace("scratch", scratch), *arguments)
+
+    available = limits.threads()
+    helpers = min(available, int(work // _WORK_PER_THREAD)) - 1
+    started = [_pool(available - 1).submit(share) for _ in range(helpers)]
+    try:
+        share()
+    finally:
+        # Even after an interrupt: the helpers write through addresses that the caller keeps alive.
+        for helper in started:
+            if not helper.cancel():
+                helper.result()
+
+
+@intrinsic
+def next_task(typing: Any, counter: Any) -> Any:
+    """Draw the next task's number, in a Numba loop."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(counter)(context, builder, values[0]).data
+        return builder.atomic_rmw("add", data, context.get_constant(numba.int64, 1), "monotonic")
+
+    return numba.int64(counter), generate
+
+
+@loop
+def draw(counter: np.ndarray) -> int:
+    """Draw the next task's number, in Python."""
+    return next_task(counter)
+
+
+def serial_blas() -> Any:
+    """A context that holds BLAS to one thread. Its own threads would spin on our cores."""
+    return _blas().limit(limits=1)
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _pool(size: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(size, thread_name_prefix="so3gpu")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)

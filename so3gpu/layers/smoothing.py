@@ -1,0 +1,199 @@
+"""The paper's layer: convolve onto SO(3), activate there, and smooth back onto the sphere."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from so3gpu.backends.base import Coefficients, Pointwise, Rings, Table
+from so3gpu.backends.formulas import ACTIVATIONS, DROPOUT_LEVELS
+from so3gpu.errors import InputError
+from so3gpu.layers.base import Backward, Footprint, check_rate
+from so3gpu.layers.filters import FilterLayer, Knots
+from so3gpu.layers.normalization import EPSILON
+from so3gpu.layers.parameters import Parameter
+from so3gpu.spectrum import Array, parity
+from so3gpu.transforms.group import group_basis
+from so3gpu.wigner import Basis
+
+# At a small order more values of gamma cost little, and they cut the activation's aliasing.
+_LEAST_GAMMA = 16
+
+
+class SmoothingLayer(FilterLayer):
+    """Map spectra ``[batch, channel, l, m + lmax]`` of any spins to spectra of any other spins.
+
+    ::
+
+        z[o, l, m, n] = sum over i of x[i, l, m] w[o, i, l, n]       |n| <= min(l, order)
+        y[o] = column out_spins[o] of activation(gain[o] z[o] + offset[o])
+
+    The activation acts on the real and the imaginary part apart, at each point of SO(3).
+
+    Parameters
+    ----------
+    lmax
+        The largest degree.
+    in_spins, out_spins
+        One spin for each channel.
+    order
+        The largest ``|n|`` of the filter. ``None`` is ``lmax``, as in the paper, and costs
+        O(lmax^4). A small order costs O(lmax^3).
+    knots
+        Make the filter linear in ``l`` between this many evenly spaced knots, or between knots at
+        these degrees. Such a filter is local and has few weights.
+    conjugates
+        Also mix in each channel's conjugate, which tells divergence from vorticity.
+    activation
+        ``"silu"``, ``"squareplus"``, ``"quadratic"``, ``"leaky_relu"``, ``"relu"`` or
+        ``"identity"``.
+    oversample
+        How much finer the activation is sampled than ``z`` needs. Equivariance improves with it,
+        and is exact for ``"quadratic"`` from 1.5.
+    normalize
+        First divide each sample's ``z`` by its root mean square over SO(3) and the channels.
+    dropout
+        The share of activated values that training drops.
+    seed
+        Seeds the weights and the dropout.
+    device, dtype
+        ``"cpu"``, ``"cuda"`` or ``"cuda:N"``; ``"float32"`` or ``"float64"``.
+
+    Examples
+    --------
+    >>> from so3gpu.spectrum import random_spectra
+    >>> layer = SmoothingLayer(lmax=7, in_spins=[1], out_spins=[0, 1, 2], order=2)
+    >>> y, backward = layer.forward(random_spectra(7, [1], batch=4))
+    >>> y.shape, backward(y).shape
+    ((4, 3, 8, 15), (4, 1, 8, 15))
+    """
+
+    def __init__(
+        self,
+        lmax: int,
+        in_spins: Sequence[int],
+        out_spins: Sequence[int],
+        order: int | None = None,
+        knots: Knots = None,
+        conjugates: bool = False,
+        activation: str = "silu",
+        oversample: float = 1.5,
+        normalize: bool = False,
+        dropout: float = 0.0,
+        seed: int = 0,
+        device: str = "cpu",
+        dtype: str = "float32",
+    ) -> None:
+        if activation not in ACTIVATIONS:
+            raise InputError(f"no activation {activation!r}: choose from {', '.join(ACTIVATIONS)}")
+        self._basis = basis = group_basis(lmax, order, oversample, _LEAST_GAMMA)
+        self.order, self.activation, self.normalize = basis.columns[-1], activation, normalize
+        self.dropout = check_rate(dropout)
+        super().__init__(
+            lmax, in_spins, out_spins, self.order, knots, conjugates, seed, device, dtype
+        )
+        backend, outputs = self.backend, len(self.out_spins)
+        self.gain = Parameter(backend, np.ones(outputs, complex), decay=False)
+        self.offset = Parameter(backend, np.zeros(outputs, complex), decay=False)
+
+        self._by_spin = {
+            Basis(basis.grid, self.lmax, range(spin, spin + 1), dual=True): tuple(
+                o for o in range(outputs) if self.out_spins[o] == spin
+            )
+            for spin in sorted(set(self.out_spins))
+        }
+        turns = np.outer(self.out_spins, np.arange(basis.n_gamma)) / basis.n_gamma
+        self._phases = backend.asarray(np.exp(2j * np.pi * turns) / basis.n_gamma)
+        signs = parity(np.subtract.outer(self.in_spins, np.arange(-lmax, lmax + 1)))
+        self._signs = backend.asarray(signs) if conjugates else None
+        self._norm_weights = backend.asarray(1 / (outputs * (2 * np.arange(lmax + 1) + 1)))
+        self.spare_memory(batch=1, training=False)
+
+    def forward(self, x: Array, training: bool = True) -> tuple[Array, Backward]:
+        backend, xp, outputs = self.backend, self.backend.xp, len(self.out_spins)
+        x = self.spectra(x, len(self.in_spins), self.lmax)
+        batch, spare = len(x), self.spare_memory(len(x), training)
+        lift, *lowerings = self._tables
+
+        w = self.filter()
+        z, energy = backend.mix(x, w, self._signs, self.normalize)
+        scale = xp.ones((batch, 1), backend.real)
+        if energy is not None:
+            scale = ((energy * self._norm_weights).sum(axis=1, keepdims=True) + EPSILON) ** -0.5
+        step = self._pointwise(scale, training)
+        smooth = backend.rings(lowerings[0], batch, outputs, reuse="smooth")
+        for part, rings, local in self._slabs(z, step, spare):
+            backend.activate(lift, local, rings, smooth[part])
+        y = xp.zeros((batch, outputs, *x.shape[2:]), backend.complex)
+        for table in lowerings:
+            backend.sum_rings(table, smooth, y[..., None], self._by_spin[table.basis])
+
+        def backward(dy: Array) -> Array:
+            dy = self.spectra(dy, outputs, self.lmax, batch)
+            d_smooth = backend.rings(lowerings[0], batch, outputs, reuse="smooth")
+            for table in lowerings:
+                backend.sum_degrees(table, dy[..., None], d_smooth, self._by_spin[table.basis])
+            dz, d_affine = backend.empty_like(z), xp.empty((2, batch, outputs), backend.complex)
+            # The rings are recomputed: keeping them would cost a whole SO(3) grid a channel.
+            for part, rings, local in self._slabs(z, step, spare):
+                d_gain, d_offset = backend.activate_backward(lift, local, rings, d_smooth[part])
+                d_affine[0][part], d_affine[1][part] = d_gain, d_offset
+                backend.sum_rings(lift, rings, dz[part])
+            self.gain.grad += (scale * d_affine[0]).sum(axis=0)
+            self.offset.grad += d_affine[1].sum(axis=0)
+            d_energy = None
+            if self.normalize:
+                d_log_scale = (step.gain.conj() * d_affine[0]).real.sum(axis=1, keepdims=True)
+                d_energy = -0.5 * scale**2 * d_log_scale * self._norm_weights
+            dw, finish = self._filter_gradient()
+            dx = backend.mix_backward(x, w, self._signs, z, dz, d_energy, dw)
+            finish()
+            return dx
+
+        return y, backward
+
+    def footprint(self, batch: int) -> Footprint:
+        backend, basis, fields = self.backend, self._basis, batch * len(self.out_spins)
+        spectrum = (self.lmax + 1) * (2 * self.lmax + 1) * backend.complex.itemsize
+        z = fields * backend.mixed_bytes(self.lmax, self.order)
+        x, y = batch * len(self.in_spins) * spectrum, fields * spectrum
+        smooth = fields * backend.rings_bytes(next(iter(self._by_spin)))
+        slab = backend.fixed_bytes(basis) + backend.work_bytes(basis)
+        return Footprint(frozenset([basis, *self._by_spin]), x + z, x + 2 * y + z + smooth + slab)
+
+    @cached_property
+    def _tables(self) -> list[Table]:
+        """Built on first use, so that a whole model is checked against the budget before any."""
+        return [self.backend.table(basis) for basis in (self._basis, *self._by_spin)]
+
+    def _pointwise(self, scale: Array, training: bool) -> Pointwise:
+        step = Pointwise(self.activation, self.gain.value * scale, self.offset.value, self._phases)
+        threshold = round(self.dropout * DROPOUT_LEVELS) if training else 0
+        if not threshold:
+            return step
+        return replace(
+            step,
+            phases=step.phases / (1 - threshold / DROPOUT_LEVELS),
+            threshold=threshold,
+            key=self._next_key(self.seed),
+            first_field=self._first_sample * len(self.out_spins),
+        )
+
+    def _slabs(
+        self, z: Coefficients, step: Pointwise, spare: int
+    ) -> Iterator[tuple[tuple[slice, slice], Rings, Pointwise]]:
+        """Each slab's place, its rings summed from ``z``, and its share of ``step``."""
+        backend, lift, (batch, outputs) = self.backend, self._tables[0], step.gain.shape
+        spare += backend.work_bytes(self._basis)
+        for samples, channels in backend.slabs(self._basis, batch, outputs, spare):
+            local = replace(
+                step,
+                gain=step.gain[samples, channels],
+                offset=step.offset[channels],
+                phases=step.phases[channels],
+                first_field=step.first_field + samples.start * outputs + channels.start,
+            )
+            rings = backend.rings(lift, *local.gain.shape, reuse="slab")
+            backend.sum_degrees(lift, z[samples, channels], rings)
+            yield (samples, channels), rings, local

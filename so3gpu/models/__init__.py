@@ -1,0 +1,73 @@
+"""Ready-made networks."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from so3gpu.errors import InputError
+from so3gpu.layers.base import check_spins
+from so3gpu.models import default, paper
+from so3gpu.models.model import Frame, Model, Recipe, seeds_from
+from so3gpu.wigner import check_degree
+
+__all__ = ["PRESETS", "Model", "Preset", "Recipe", "preset"]
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A network's builder, its usual degree and spins, and how it trains.
+
+    ``static_fields`` says whether training adds sin(latitude) and the training means as inputs.
+    """
+
+    build: Callable[..., Model]
+    lmax: int
+    in_spins: tuple[int, ...] = (1,)
+    out_spins: tuple[int, ...] = (1,)
+    static_fields: bool = False
+    recipe: Recipe = field(default_factory=Recipe)
+
+
+PRESETS = {
+    "default": Preset(default.residual_stack, 63, static_fields=True),
+    "paper-wind": Preset(paper.unet, paper.PAPER_LMAX),
+    "paper-temperature": Preset(paper.unet, paper.PAPER_LMAX, in_spins=(0,)),
+}
+
+
+def preset(
+    name: str = "default",
+    lmax: int | None = None,
+    in_spins: Sequence[int] | None = None,
+    out_spins: Sequence[int] | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+    dtype: str = "float32",
+    **options: Any,
+) -> Model:
+    """Build a network by name, for any spins and degree.
+
+    ``options`` go to its builder: ``blocks``, ``channels``, ``activation`` and so on.
+
+    Examples
+    --------
+    >>> model = preset("default", lmax=15, in_spins=[1, 0], out_spins=[1], channels=4)
+    >>> model.settings["channels"], model.in_spins
+    (4, (1, 0))
+    """
+    if name not in PRESETS:
+        raise InputError(f"no model {name!r}: choose from {', '.join(PRESETS)}")
+    chosen = PRESETS[name]
+    known = dict(list(inspect.signature(chosen.build).parameters.items())[1:])
+    if unknown := sorted(set(options) - set(known)):
+        raise InputError(f"{name} has no option {unknown[0]!r}: choose from {', '.join(known)}")
+    options = {key: parameter.default for key, parameter in known.items()} | options
+    lmax = check_degree(chosen.lmax if lmax is None else lmax)
+    ins = check_spins(chosen.in_spins if in_spins is None else in_spins, lmax)
+    outs = check_spins(chosen.out_spins if out_spins is None else out_spins, lmax)
+    model = chosen.build(Frame(lmax, ins, outs, seeds_from(seed), device, dtype), **options)
+    model.lmax, model.in_spins, model.out_spins = lmax, ins, outs
+    ends = {"name": name, "lmax": lmax, "in_spins": ins, "out_spins": outs, "seed": seed}
+    model.settings = ends | options
+    return model

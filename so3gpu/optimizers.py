@@ -1,0 +1,86 @@
+"""Adam on the flat parameter buffer, and its schedule."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from so3gpu.layers import Layer
+
+Schedule = Callable[[int], float]
+"""The learning rate of each step, counted from 0."""
+
+
+def one_cycle(peak: float, steps: int, warmup: float = 0.05) -> Schedule:
+    """Rise linearly to ``peak`` over the ``warmup`` share of the steps, then fall as a cosine."""
+    rising = max(1, round(warmup * steps))
+
+    def rate(step: int) -> float:
+        if step < rising:
+            return peak * (step + 1) / rising
+        return (
+            peak * (1 + math.cos(math.pi * min(1, (step + 1 - rising) / (steps + 1 - rising)))) / 2
+        )
+
+    return rate
+
+
+class Adam:
+    """Adam with decoupled weight decay and clipping of the gradient's norm.
+
+    Real and imaginary parts are separate numbers to it. A step never waits for the device.
+
+    Attributes
+    ----------
+    steps, moments
+        All its state: the steps taken, and the running means ``[2, parameters]``.
+
+    Examples
+    --------
+    >>> from so3gpu.layers import Convolution
+    >>> from so3gpu.losses import spectral_mse
+    >>> from so3gpu.spectrum import random_spectra
+    >>> layer, x = Convolution(3, [1], [1]), random_spectra(3, [1])
+    >>> adam = Adam(layer, one_cycle(0.3, steps=200))
+    >>> for _ in range(200):
+    ...     y, backward = layer.forward(x)
+    ...     loss, gradient = spectral_mse(y, 2 * x)
+    ...     _ = backward(gradient)
+    ...     adam.step()
+    >>> bool(loss < 1e-4)
+    True
+    """
+
+    def __init__(
+        self,
+        model: Layer,
+        learning_rate: float | Schedule = 1e-3,
+        weight_decay: float = 0.0,
+        clip: float | None = None,
+        betas: tuple[float, float] = (0.9, 0.999),
+        epsilon: float = 1e-8,
+    ) -> None:
+        self.model, self.clip, self.betas, self.epsilon = model, clip, betas, epsilon
+        self.schedule = learning_rate if callable(learning_rate) else lambda _: learning_rate
+        self.steps = 0
+        self.moments = model.backend.xp.zeros((2, model.flat.value.size), model.backend.real)
+        parameters = model.parameters().values()
+        decay = np.repeat(
+            [p.decay * weight_decay for p in parameters], [p.room for p in parameters]
+        )
+        self._decay = model.backend.asarray(decay) if weight_decay else None
+
+    def step(self) -> None:
+        """Move the parameters against their gradients, then set the gradients to zero."""
+        xp, (value, grad), (mean, square) = self.model.backend.xp, self.model.flat, self.moments
+        rate, (slow, slower) = float(self.schedule(self.steps)), self.betas
+        self.steps += 1
+        if self.clip:
+            grad *= self.clip / xp.maximum(xp.sqrt((grad * grad).sum()), self.clip)
+        mean += (1 - slow) * (grad - mean)
+        square += (1 - slower) * (grad * grad - square)
+        if self._decay is not None:
+            value *= 1 - rate * self._decay
+        spread = xp.sqrt(square / (1 - slower**self.steps)) + self.epsilon
+        value -= rate / (1 - slow**self.steps) * mean / spread
+        grad[...] = 0

@@ -1,0 +1,104 @@
+"""The four operations that every transform has, from one expansion and its adjoint."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from so3gpu.backends import get_backend
+from so3gpu.backends.base import Rings, Table
+from so3gpu.limits import check_memory
+from so3gpu.spectrum import Array
+from so3gpu.wigner import Basis
+
+
+class Transform:
+    """Between values and coefficients. Leading axes are a batch, and adjoints are under Re<a, b>.
+
+    Attributes
+    ----------
+    lmax
+        The largest degree.
+    value_shape, spectrum_shape
+        The trailing axes of values and of coefficients.
+    """
+
+    def __init__(
+        self,
+        basis: Basis,
+        value_shape: tuple[int, ...],
+        spectrum_shape: tuple[int, ...],
+        device: str,
+        dtype: str,
+    ) -> None:
+        self.backend = get_backend(device, dtype)
+        self.lmax, self.value_shape, self.spectrum_shape = basis.lmax, value_shape, spectrum_shape
+        self._basis = basis
+        self._tables: dict[bool, Table] = {}
+        self._spare_bytes(fields=1, dual=False)
+
+    def analysis(self, values: Array) -> Array:
+        """Coefficients of real or complex values: exact for a band-limited field."""
+        return self._project(values, dual=True)
+
+    def synthesis(self, c: Array) -> Array:
+        """Complex values of the coefficients."""
+        return self._expand(c, dual=False)
+
+    def adjoint_analysis(self, c: Array) -> Array:
+        """The gradient of the values, from that of their coefficients."""
+        return self._expand(c, dual=True)
+
+    def adjoint_synthesis(self, values: Array) -> Array:
+        """The gradient of the coefficients, from that of their values."""
+        return self._project(values, dual=False)
+
+    def _expand(self, c: Array, dual: bool) -> Array:
+        backend = self.backend
+        c = backend.checked(c, ("...", *self.spectrum_shape), "coefficients")
+        batch = c.shape[: -len(self.spectrum_shape)]
+        spare = self._spare_bytes(math.prod(batch), dual)
+        values = backend.xp.empty(batch + self.value_shape, backend.complex)
+        c = self._turn(backend.asarray(c, backend.complex), adjoint=False)
+        for table, rings, c_part, values_part in self._slabs(c, values, dual, spare):
+            backend.sum_degrees(table, c_part, rings)
+            backend.rings_to_values(table, rings, values_part)
+        return values
+
+    def _project(self, values: Array, dual: bool) -> Array:
+        backend = self.backend
+        values = backend.checked(values, ("...", *self.value_shape), "values")
+        batch = values.shape[: -len(self.value_shape)]
+        spare = self._spare_bytes(math.prod(batch), dual)
+        c = backend.xp.zeros(batch + self.spectrum_shape, backend.complex)
+        for table, rings, c_part, values_part in self._slabs(c, values, dual, spare):
+            backend.values_to_rings(table, values_part, rings)
+            backend.sum_rings(table, rings, c_part)
+        return self._turn(c, adjoint=True)
+
+    def _turn(self, c: Array, adjoint: bool) -> Array:
+        """Account for a grid whose longitudes miss the prime meridian."""
+        return c
+
+    def _slabs(
+        self, c: Array, values: Array, dual: bool, spare: int
+    ) -> Iterator[tuple[Table, Rings, Array, Array]]:
+        basis, fields = self._basis, c.size // math.prod(self.spectrum_shape)
+        if dual not in self._tables:
+            self._tables[dual] = self.backend.table(replace(basis, dual=dual))
+        table = self._tables[dual]
+        c = c.reshape(1, fields, self.lmax + 1, 2 * self.lmax + 1, len(basis.columns))
+        values = values.reshape(1, fields, *basis.grid.shape, basis.n_gamma)
+        for part in self.backend.slabs(basis, min(fields, 1), fields, spare):
+            rings = self.backend.rings(table, *c[part].shape[:2], reuse="slab")
+            yield table, rings, c[part], values[part]
+
+    def _spare_bytes(self, fields: int, dual: bool) -> int:
+        """What the budget leaves for slabs. A job that leaves no room for one is refused."""
+        backend, basis = self.backend, self._basis
+        numbers = math.prod(self.value_shape) + math.prod(self.spectrum_shape)
+        held = len({dual, *self._tables}) * backend.table_bytes(basis) + backend.fixed_bytes(basis)
+        held += fields * numbers * backend.complex.itemsize
+        budget = backend.memory_budget()
+        job = f"a transform of {fields} field(s) at lmax {self.lmax}"
+        check_memory(held + backend.work_bytes(basis), budget, job, "lmax or the fields in a call")
+        return budget - held
