@@ -56,6 +56,13 @@ def conjugate(c: Array, spin: int) -> Array:
     return result
 
 
+def mirror(c: Array) -> Array:
+    """Reflect real fields of any spin in the equator: ``(-1)^l conj(c[l, -m])``."""
+    result = c[..., ::-1].conj()
+    result[..., 1::2, :] *= -1
+    return result
+
+
 def real_part(c: Array) -> Array:
     """Spectrum of the real part of a scalar field."""
     return (c + conjugate(c, 0)) / 2

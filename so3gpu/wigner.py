@@ -131,7 +131,7 @@ def start_values(m: np.ndarray, n: np.ndarray, beta: np.ndarray) -> np.ndarray:
 
 
 def recurrence(l: np.ndarray | int, m: np.ndarray, n: np.ndarray) -> np.ndarray:
-    """``(a, b, c)`` of ``d^(l+1) = (a cos(beta) - b) d^l - c d^(l-1)``, valid for ``l >= m >= n``."""
+    """``(a, b, c)`` of ``d^(l+1) = (a cos(beta) - b) d^l - c d^(l-1)``, for ``l >= m >= n``."""
     degree = np.maximum(l, m).astype(float)
     here = np.sqrt((degree**2 - m**2) * (degree**2 - n**2))
     above = np.sqrt(((degree + 1) ** 2 - m**2) * ((degree + 1) ** 2 - n**2))

@@ -11,13 +11,19 @@ from so3gpu.layers import Layer, Pool, Sequential
 
 @dataclass(frozen=True)
 class Recipe:
-    """How a preset trains unless the user says otherwise."""
+    """How a preset trains unless the user says otherwise.
+
+    With ``mirror``, half of the samples are reflected in the equator, which gives weather that
+    obeys the same equations. ``average`` is the decay of a moving average of the weights, or 0.
+    """
 
     epochs: int = 30
     batch_size: int = 2
     learning_rate: float = 0.01
     weight_decay: float = 0.0
     clip: float = 1.0
+    mirror: bool = False
+    average: float = 0.0
 
 
 class Model(Sequential):

@@ -29,7 +29,7 @@ loop: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
 
 
 def helper(signature: str) -> Any:
-    """Like :func:`loop`, with one signature, or Numba compiles a copy for each constant argument."""
+    """Like :func:`loop`, with one signature, or Numba compiles a copy for each constant."""
     return numba.njit(signature, nogil=True, cache=True, error_model="numpy")
 
 
