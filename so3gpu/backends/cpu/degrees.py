@@ -12,14 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from so3gpu import limits
 from so3gpu.backends.cpu import threads
 from so3gpu.backends.cpu.compiler import address, call, kernel, loop
 from so3gpu.backends.cpu.simd import POINT, VECTOR, Code, Value
 from so3gpu.backends.cpu.tables import Table
 from so3gpu.backends.cpu.threads import next_task
-
-# Neighbouring pairs share cache lines of the coefficients.
-_PAIRS_PER_TASK = 8
 
 
 @dataclass(frozen=True)
@@ -55,18 +53,20 @@ def contract(
     basis = table.basis
     layout = c if isinstance(c, Layout) else Layout.of(c, basis.columns)
     chosen = tuple(range(rings.shape[1])) if channels is None else channels
-    fields = _fields(
-        layout.samples, layout.channels, layout.channel_stride, chosen, rings.strides[:2]
-    )
+    fields = _fields(layout, chosen, rings.strides[:2])
     block_step, n_step, m_step = rings.strides[2:5]
     centre = address(rings) + m_step * basis.lmax - n_step * basis.columns.start
     threads.run(
         _tiles,
         len(table.data) * table.images.shape[1] * max(len(fields), 4),
         (basis.lmax + 3) * VECTOR,
-        _kernels(table.data.dtype.name, adjoint),
+        _kernels(table.data.dtype.name, adjoint, layout is c),
         adjoint,
-        (address(table.data), table.data.shape[1] // 2),
+        (
+            address(table.data),
+            table.data.shape[1] // 2,
+            len(table.pairs) // (16 * limits.threads()) + 1,
+        ),
         table.pairs,
         table.first,
         table.images,
@@ -78,20 +78,21 @@ def contract(
 
 
 @cache
-def _kernels(dtype: str, adjoint: bool) -> tuple[int, int]:
+def _kernels(dtype: str, adjoint: bool, packed: bool) -> tuple[int, int]:
     product = project_tile if adjoint else expand_tile
-    return kernel(move_run, dtype, outward=adjoint), kernel(product, dtype)
+    return kernel(move_run, dtype, outward=adjoint, packed=packed), kernel(product, dtype)
 
 
-def _fields(
-    samples: range, channels: range, stride: int, chosen: tuple[int, ...], steps: tuple[int, ...]
-) -> np.ndarray:
-    """For each field: its sample, its channel's offset, and the offset of its rings."""
-    fields = np.empty((len(samples), len(chosen), 3), np.int64)
+def _fields(layout: Layout, chosen: tuple[int, ...], steps: tuple[int, ...]) -> np.ndarray:
+    """For each field: its sample, the offsets of its channel and of its rings, and whether its
+    coefficients directly follow those of the field before."""
+    samples, channels, stride = layout.samples, layout.channels, layout.channel_stride
+    fields = np.zeros((len(samples), len(chosen), 4), np.int64)
     sample, channel = np.arange(len(samples))[:, None], np.array(chosen, np.int64)
     fields[..., 0], fields[..., 1] = sample + samples.start, (channel + channels.start) * stride
     fields[..., 2] = sample * steps[0] + channel * steps[1]
-    return fields.reshape(-1, 3)
+    fields[:, 1:, 3] = np.diff(channel) * stride == layout.data.itemsize
+    return fields.reshape(-1, 4)
 
 
 @loop
@@ -100,7 +101,7 @@ def _tiles(
     scratch: np.ndarray,
     kernels: tuple[int, int],
     adjoint: bool,
-    table: tuple[int, int],
+    table: tuple[int, int, int],
     pairs: np.ndarray,
     first: np.ndarray,
     images: np.ndarray,
@@ -109,57 +110,52 @@ def _tiles(
     fields: np.ndarray,
     rings: tuple[int, int, int, int],
 ) -> None:
-    (move, product), (data, width), (centre, block_step, n_step, m_step) = kernels, table, rings
-    blocks, item = first.shape[1], VECTOR // width
+    (move, product), (data, width, chunk) = kernels, table
+    (centre, block_step, n_step, m_step), blocks, item = rings, first.shape[1], VECTOR // width
     scratch[:] = 0
     spare = np.int64(scratch.ctypes.data)
     tile = spare + POINT
-    # For each column, its first block of rings and the step to the next. For each run of columns
-    # that are neighbours in memory: its first column, its length, its image and its field.
-    slots, runs = np.empty((width, 2), np.int64), np.empty((width, 4), np.int64)
+    # For each column: its first block of rings, the step to the next, and the way to the next
+    # pair's. For each run of columns that are neighbours in memory: its start, length and source.
+    slots, runs = np.empty((width, 3), np.int64), np.empty((width, 4), np.int64)
     while True:
-        begin = next_task(counter) * _PAIRS_PER_TASK
+        begin = next_task(counter) * chunk
         if begin >= len(pairs):
             return
-        for pair in range(begin, min(begin + _PAIRS_PER_TASK, len(pairs))):
+        for pair in range(begin, min(begin + chunk, len(pairs))):
             lowest, start, n_images = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
+            here, ahead = images[pair], images[min(pair + 1, len(pairs) - 1)]
             degrees, image, field = len(strides) - lowest, 0, 0
             while image < n_images:
                 n_runs = 0
                 for column in range(width):
                     if image == n_images:
-                        slots[column, 0], slots[column, 1] = spare, 0
+                        slots[column, 0], slots[column, 1], slots[column, 2] = spare, 0, 0
                         continue
-                    slot = centre + fields[field, 2] + images[pair, image, 0] * m_step
-                    slot += images[pair, image, 1] * n_step
-                    mirrored = images[pair, image, 3]
+                    wave = here[image, 0] * m_step + here[image, 1] * n_step
+                    slot, mirrored = centre + fields[field, 2] + wave, here[image, 3]
                     slots[column, 0] = slot + mirrored * (blocks - 1) * block_step
                     slots[column, 1] = -block_step if mirrored else block_step
-                    if (
-                        column > 0
-                        and field > 0
-                        and fields[field, 0] == fields[field - 1, 0]
-                        and fields[field, 1] == fields[field - 1, 1] + item
-                    ):
+                    slots[column, 2] = ahead[image, 0] * m_step + ahead[image, 1] * n_step - wave
+                    if column > 0 and fields[field, 3]:
                         runs[n_runs - 1, 1] += 1
                     else:
                         runs[n_runs, 0], runs[n_runs, 1] = column, 1
                         runs[n_runs, 2], runs[n_runs, 3] = image, field
                         n_runs += 1
                     image, field = (image, field + 1) if field + 1 < len(fields) else (image + 1, 0)
-                skip = first.ctypes.data + 8 * blocks * pair
-                vectors = data + start * VECTOR
+                skip, vectors = first.ctypes.data + 8 * blocks * pair, data + start * VECTOR
                 if adjoint:
                     call(product, vectors, degrees, blocks, skip, tile, slots.ctypes.data)
                 for run in range(n_runs):
-                    column, length, which, of = runs[run]
                     call(
                         move,
-                        tile + column * item,
-                        length,
-                        coefficients + fields[of, 1],
-                        fields[of, 0],
-                        images.ctypes.data + 32 * (pair * images.shape[1] + which),
+                        tile + runs[run, 0] * item,
+                        runs[run, 1],
+                        coefficients + fields[runs[run, 3], 1],
+                        fields[runs[run, 3], 0],
+                        here.ctypes.data + 32 * runs[run, 2],
+                        ahead.ctypes.data + 32 * runs[run, 2],
                         strides.ctypes.data,
                         lowest,
                         len(strides),
@@ -175,21 +171,49 @@ def move_run(
     coefficients: Value,
     sample: Value,
     image: Value,
+    next_image: Value,
     strides: Value,
     lowest: Value,
     stop: Value,
     outward: bool,
+    packed: bool,
 ) -> None:
-    """Copy neighbouring coefficients of every degree into a tile, or out of it, with their sign."""
+    """Copy neighbouring coefficients of every degree into a tile, or out of it, with their sign.
+
+    Each degree is another cache line, in no pattern that the processor foresees, so the lines
+    of the next pair are requested on the way.
+    """
     m, n, sign, mirrored = (code.index(image, k) for k in range(4))
-    mask = code.first_lanes(length * 2)
-    with code.loop(lowest, stop) as l:
+    next_m, next_n = (code.index(next_image, k) for k in range(2))
+    factor, turn = code.sums(1)[0], code.convert(mirrored * -2 + 1)
+    factor.add(code.convert(sign * (1 - (lowest & mirrored) * 2)))
+
+    def places(l: Any) -> list[Value]:
         offset, per_sample, per_m, per_n = (code.index(strides, l * 4 + k) for k in range(4))
-        place = coefficients + offset + sample * per_sample + m * per_m + n * per_n
-        row = tile + (l - lowest) * VECTOR
-        source, target = (row, place) if outward else (place, row)
-        value = code.load(source, mask)
-        code.store(target, code.where(sign * (1 - (l & mirrored) * 2) < 0, -value, value), mask)
+        origin = coefficients + offset + sample * per_sample
+        return [origin + m * per_m + n * per_n, origin + next_m * per_m + next_n * per_n]
+
+    first, step = (
+        places(0),
+        code.index(strides, code.minimum(stop - 1, 1) * 4) - code.index(strides, 0),
+    )
+    mask = code.first_lanes(length * 2)
+
+    def emit(single: bool) -> None:
+        with code.loop(lowest, stop) as l:
+            place, ahead = places(l) if packed else (start + l * step for start in first)
+            code.prefetch(ahead)
+            row = tile + (l - lowest) * VECTOR
+            source, target = (row, place) if outward else (place, row)
+            if single:
+                code.store_pair(target, code.load_pair(source) * factor.value)
+            else:
+                code.store(target, code.load(source, mask) * factor.value, mask)
+            factor.set(factor.value * turn)
+
+    for single, condition in (True, length < 2), (False, length > 1):
+        with code.when(condition):
+            emit(single)
 
 
 def expand_tile(
@@ -227,9 +251,15 @@ def project_tile(
 
 def _slot(code: Code, slots: Value, column: int, block: Value) -> tuple[Value, Any]:
     """A real column's address in the rings, and the map that reverses it if it is mirrored."""
-    start, step = (code.index(slots, column // 2 * 2 + k) for k in range(2))
+    start, step, ahead = (code.index(slots, column // 2 * 3 + k) for k in range(3))
+    place = start + block * step + column % 2 * VECTOR
+    code.prefetch(place + ahead)
 
     def oriented(vector: Value) -> Value:
-        return code.where(step < 0, code.shuffle(vector, vector, range(code.lanes)[::-1]), vector)
+        return code.where(
+            code.words(step >> 32) < 0,
+            code.shuffle(vector, vector, range(code.lanes)[::-1]),
+            vector,
+        )
 
-    return start + block * step + column % 2 * VECTOR, oriented
+    return place, oriented

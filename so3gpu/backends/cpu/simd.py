@@ -159,6 +159,15 @@ class Code:
             arguments = vector, pointer, _INT32(self.item), mask.ir
             self._intrinsic(f"masked.store.{self._suffix}.p0", ir.VoidType(), *arguments)
 
+    def load_pair(self, address: Value) -> Value:
+        """One complex number as it lies in memory, repeated through a vector."""
+        pair = self._load(address, ir.VectorType(self._float, 2))
+        return self.shuffle(pair, pair, [0, 1] * (self.lanes // 2))
+
+    def store_pair(self, address: Value, value: Value) -> None:
+        pair = self.shuffle(value, value, [0, 1]).ir
+        self.builder.store(pair, self._pointer(address, pair.type), align=self.item)
+
     def load_point(self, address: Value) -> Complex:
         return Complex(self.load(address), self.load(address + VECTOR))
 
@@ -184,6 +193,10 @@ class Code:
     def words(self, integer: Value) -> Value:
         """The low 32 bits of an integer, in every lane."""
         return self._splat(self.builder.trunc(integer.ir, _INT32))
+
+    def convert(self, integer: Value) -> Value:
+        """An integer as a real number, in every lane."""
+        return self._splat(self.builder.sitofp(integer.ir, self._float))
 
     def first_lanes(self, count: Value) -> Value:
         """A mask of the lanes below ``count``."""
@@ -292,4 +305,7 @@ class Sum:
         return Value(self._builder, self._builder.load(self._slot))
 
     def add(self, term: Any) -> None:
-        self._builder.store((self.value + term).ir, self._slot)
+        self.set(self.value + term)
+
+    def set(self, value: Value) -> None:
+        self._builder.store(value.ir, self._slot)
