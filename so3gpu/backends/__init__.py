@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from so3gpu.backends.base import Backend, Pointwise
+from so3gpu.backends.cuda.devices import check_gpu, count_gpus
 from so3gpu.errors import InputError
 
-__all__ = ["Backend", "Pointwise", "backend_of", "get_backend"]
+__all__ = ["Backend", "Pointwise", "available_devices", "backend_of", "get_backend"]
 
 
 def get_backend(device: str = "cpu", dtype: Any = "float32") -> Backend:
@@ -18,7 +19,18 @@ def get_backend(device: str = "cpu", dtype: Any = "float32") -> Backend:
         raise InputError(f'dtype must be "float32" or "float64", not {dtype!r}')
     if not re.fullmatch(r"cpu|cuda(:\d+)?", str(device)):
         raise InputError(f'device must be "cpu", "cuda" or "cuda:N", not {device!r}')
-    return _backend(str(device), np.dtype(dtype).name)
+    kind, _, index = str(device).partition(":")
+    name = kind if kind == "cpu" else f"cuda:{int(index or 0)}"
+    return _backend(name, np.dtype(dtype).name)
+
+
+def available_devices() -> list[str]:
+    """``"cpu"``, then ``"cuda:N"`` for each GPU that CuPy can use."""
+    try:
+        gpus = count_gpus()
+    except InputError:
+        gpus = 0
+    return ["cpu", *(f"cuda:{index}" for index in range(gpus))]
 
 
 def backend_of(array: Any) -> Backend:
@@ -33,6 +45,7 @@ def _backend(device: str, dtype: str) -> Backend:
         from so3gpu.backends.cpu import CpuBackend
 
         return CpuBackend(dtype)
-    from so3gpu.backends.cuda import CudaBackend
+    check_gpu(int(device.partition(":")[2]))
+    from so3gpu.backends.cuda.backend import CudaBackend
 
     return CudaBackend(device, dtype)

@@ -1,0 +1,1 @@
+"""The CUDA backend: CuPy arrays, cuBLAS, cuFFT and a few fused kernels."""
