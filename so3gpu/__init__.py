@@ -30,6 +30,7 @@ _MODULES = (
     "optimizers",
     "plots",
     "spectrum",
+    "tensors",
     "torch",
     "training",
 )

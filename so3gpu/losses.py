@@ -4,6 +4,8 @@ Values are ``[batch, channel, latitude, longitude]``, complex for a vector, and 
 ``[batch, channel, l, m + lmax]``. A loss is a mean over samples and channels.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from so3gpu.backends import backend_of
@@ -30,6 +32,25 @@ def distance(prediction: Array, target: Array, weights: Array) -> tuple[Array, A
     error, weights = _error(prediction, target, weights)
     length = abs(error)
     return (weights * length).sum(), weights * error / (length + (length == 0))
+
+
+def squared_error(prediction: Array, target: Array) -> tuple[Array, Array]:
+    """Mean squared error of an invariant head's values ``[batch, output]``."""
+    backend = backend_of(prediction)
+    error = prediction - backend.checked(target, prediction.shape, "the target")
+    return (error * error).mean(), error * (2 / error.size)
+
+
+def cross_entropy(scores: Array, labels: Sequence[int]) -> tuple[Array, Array]:
+    """Mean of ``-log softmax(scores)[label]``, for an invariant head's ``[batch, class]``."""
+    backend, (batch, classes) = backend_of(scores), scores.shape
+    chosen = np.equal.outer(labels, np.arange(classes))
+    if chosen.shape != scores.shape or not chosen.any(axis=1).all():
+        raise InputError(f"labels must be {batch} integers from 0 to {classes - 1}")
+    xp, truth = backend.xp, backend.asarray(chosen)
+    logs = scores - scores.max(axis=1, keepdims=True)
+    logs -= xp.log(xp.exp(logs).sum(axis=1, keepdims=True))
+    return -(truth * logs).sum() / batch, (xp.exp(logs) - truth) / batch
 
 
 def area_weights(grid: Grid, valid: np.ndarray | None = None) -> np.ndarray:

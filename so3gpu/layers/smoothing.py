@@ -18,7 +18,14 @@ from so3gpu.transforms.group import group_basis
 from so3gpu.wigner import Basis
 
 # At a small order more values of gamma cost little, and they cut the activation's aliasing.
-_LEAST_GAMMA = 16
+LEAST_GAMMA = 16
+
+
+def check_activation(name: str) -> str:
+    """The name of an activation."""
+    if name not in ACTIVATIONS:
+        raise InputError(f"no activation {name!r}: choose from {', '.join(ACTIVATIONS)}")
+    return name
 
 
 class SmoothingLayer(FilterLayer):
@@ -85,9 +92,8 @@ class SmoothingLayer(FilterLayer):
         device: str = "cpu",
         dtype: str = "float32",
     ) -> None:
-        if activation not in ACTIVATIONS:
-            raise InputError(f"no activation {activation!r}: choose from {', '.join(ACTIVATIONS)}")
-        self._basis = basis = group_basis(lmax, order, oversample, _LEAST_GAMMA)
+        check_activation(activation)
+        self._basis = basis = group_basis(lmax, order, oversample, LEAST_GAMMA)
         self.order, self.activation, self.normalize = basis.columns[-1], activation, normalize
         self.dropout = check_rate(dropout)
         super().__init__(

@@ -3,15 +3,27 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from so3gpu.errors import InputError
 from so3gpu.layers.base import check_spins
-from so3gpu.models import default, paper
+from so3gpu.models import default, paper, relatives
+from so3gpu.models.autoencoder import Autoencoder, helmholtz_autoencoder
 from so3gpu.models.model import Frame, Model, Recipe, seeds_from
+from so3gpu.models.relatives import invariant_network
 from so3gpu.wigner import check_degree
 
-__all__ = ["PRESETS", "Model", "Preset", "Recipe", "preset"]
+__all__ = [
+    "PRESETS",
+    "Autoencoder",
+    "Model",
+    "Preset",
+    "Recipe",
+    "autoencoder_for",
+    "invariant_network",
+    "preset",
+]
 
 
 @dataclass(frozen=True)
@@ -29,11 +41,29 @@ class Preset:
     recipe: Recipe = field(default_factory=Recipe)
 
 
+_PAPER = partial(Preset, lmax=paper.PAPER_LMAX, recipe=Recipe(batch_size=4, learning_rate=0.01))
 PRESETS = {
     "default": Preset(default.residual_stack, 63, static_fields=True),
-    "paper-wind": Preset(paper.unet, paper.PAPER_LMAX),
-    "paper-temperature": Preset(paper.unet, paper.PAPER_LMAX, in_spins=(0,)),
+    "autoencoder": Preset(helmholtz_autoencoder, 47),
+    "paper-wind": _PAPER(paper.unet),
+    "paper-temperature": _PAPER(paper.unet, in_spins=(0,)),
+    "paper-autoencoder": _PAPER(paper.autoencoder),
+    "spin-weighted": _PAPER(paper.spin_weighted_unet),
+    "spin-weighted-autoencoder": _PAPER(paper.spin_weighted_autoencoder),
+    "full-group": Preset(relatives.full_group, 31),
+    "right-covariance": Preset(relatives.right_covariance, 15),
 }
+_AUTOENCODERS = {
+    "default": "autoencoder",
+    "paper-wind": "paper-autoencoder",
+    "paper-temperature": "paper-autoencoder",
+    "spin-weighted": "spin-weighted-autoencoder",
+}
+
+
+def autoencoder_for(name: str) -> str:
+    """The preset to use where the target is the input, which any model with skips would copy."""
+    return _AUTOENCODERS.get(name, name)
 
 
 def preset(

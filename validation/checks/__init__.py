@@ -11,7 +11,7 @@ from validation.checks.setting import Check, Setting
 
 __all__ = ["FAMILIES", "Check", "Setting", "family_checks"]
 
-FAMILIES = ("rotations", "transforms", "smoothing", "layers", "losses", "models")
+FAMILIES = ("rotations", "transforms", "smoothing", "layers", "losses", "models", "relatives")
 
 
 def family_checks(family: str, setting: Setting) -> Iterator[Check]:
