@@ -51,14 +51,14 @@ def resize(c: Array, lmax: int) -> Array:
 
 def conjugate(c: Array, spin: int) -> Array:
     """Spectrum of the complex conjugate, of spin ``-spin``: ``(-1)^(m - spin) conj(c[l, -m])``."""
-    result = c[..., ::-1].conj()
+    result = np.conjugate(c[..., ::-1])
     result[..., (lmax_of(c) + spin + 1) % 2 :: 2] *= -1
     return result
 
 
 def mirror(c: Array) -> Array:
     """Reflect real fields of any spin in the equator: ``(-1)^l conj(c[l, -m])``."""
-    result = c[..., ::-1].conj()
+    result = np.conjugate(c[..., ::-1])
     result[..., 1::2, :] *= -1
     return result
 
