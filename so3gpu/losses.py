@@ -8,12 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from so3gpu.backends import backend_of
+from so3gpu.backends import backend_of, on_device
 from so3gpu.errors import InputError
 from so3gpu.grid import Grid
 from so3gpu.spectrum import Array, lmax_of
 
 
+@on_device
 def spectral_mse(prediction: Array, target: Array) -> tuple[Array, Array]:
     """Area mean of the squared error, from spectra: ``sum of |error|^2 / (2l + 1)``."""
     backend = backend_of(prediction)
@@ -21,12 +22,14 @@ def spectral_mse(prediction: Array, target: Array) -> tuple[Array, Array]:
     return mse(prediction, target, 1 / (2 * degrees[:, None] + 1))
 
 
+@on_device
 def mse(prediction: Array, target: Array, weights: Array) -> tuple[Array, Array]:
     """``sum of weights |error|^2``. The target does not matter where a weight is 0, even a NaN."""
     error, weights = _error(prediction, target, weights)
     return (weights * (error.conj() * error).real).sum(), 2 * weights * error
 
 
+@on_device
 def distance(prediction: Array, target: Array, weights: Array) -> tuple[Array, Array]:
     """``sum of weights |error|``."""
     error, weights = _error(prediction, target, weights)
@@ -34,6 +37,7 @@ def distance(prediction: Array, target: Array, weights: Array) -> tuple[Array, A
     return (weights * length).sum(), weights * error / (length + (length == 0))
 
 
+@on_device
 def squared_error(prediction: Array, target: Array) -> tuple[Array, Array]:
     """Mean squared error of an invariant head's values ``[batch, output]``."""
     backend = backend_of(prediction)
@@ -41,6 +45,7 @@ def squared_error(prediction: Array, target: Array) -> tuple[Array, Array]:
     return (error * error).mean(), error * (2 / error.size)
 
 
+@on_device
 def cross_entropy(scores: Array, labels: Sequence[int]) -> tuple[Array, Array]:
     """Mean of ``-log softmax(scores)[label]``, for an invariant head's ``[batch, class]``."""
     backend, (batch, classes) = backend_of(scores), scores.shape

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from so3gpu.layers import Layer
+from so3gpu.spectrum import Array
 
 Schedule = Callable[[int], float]
 """The learning rate of each step, counted from 0."""
@@ -63,7 +65,8 @@ class Adam:
         self.model, self.clip, self.betas, self.epsilon = model, clip, betas, epsilon
         self.schedule = learning_rate if callable(learning_rate) else lambda _: learning_rate
         self.steps = 0
-        self.moments = model.backend.xp.zeros((2, model.flat.value.size), model.backend.real)
+        with model.backend.current():
+            self.moments = model.backend.xp.zeros((2, model.flat.value.size), model.backend.real)
         parameters = model.parameters().values()
         decay = np.repeat(
             [p.decay * weight_decay for p in parameters], [p.room for p in parameters]
@@ -72,15 +75,43 @@ class Adam:
 
     def step(self) -> None:
         """Move the parameters against their gradients, then set the gradients to zero."""
-        xp, (value, grad), (mean, square) = self.model.backend.xp, self.model.flat, self.moments
+        backend, (value, grad) = self.model.backend, self.model.flat
         rate, (slow, slower) = float(self.schedule(self.steps)), self.betas
         self.steps += 1
-        if self.clip:
-            grad *= self.clip / xp.maximum(xp.sqrt((grad * grad).sum()), self.clip)
-        mean += (1 - slow) * (grad - mean)
-        square += (1 - slower) * (grad * grad - square)
-        if self._decay is not None:
-            value *= 1 - rate * self._decay
-        spread = xp.sqrt(square / (1 - slower**self.steps)) + self.epsilon
-        value -= rate / (1 - slow**self.steps) * mean / spread
-        grad[...] = 0
+        with backend.current():
+            if self.clip:
+                backend.update(_clip, grad, (grad * grad).sum(), self.clip)
+            if self._decay is not None:
+                backend.update(_shrink, value, self._decay, rate)
+            unbiased = rate / (1 - slow**self.steps), 1 - slower**self.steps
+            numbers = 1 - slow, 1 - slower, *unbiased, self.epsilon
+            backend.update(_move, value, grad, *self.moments, *numbers)
+
+
+# Each of these is one kernel on a GPU.
+
+
+def _clip(grad: Array, squared_norm: Array, limit: float, xp: Any) -> None:
+    grad *= limit / xp.maximum(xp.sqrt(squared_norm), limit)
+
+
+def _shrink(value: Array, decay: Array, rate: float, xp: Any) -> None:
+    value *= 1 - rate * decay
+
+
+def _move(
+    value: Array,
+    grad: Array,
+    mean: Array,
+    square: Array,
+    mean_share: float,
+    square_share: float,
+    rate: float,
+    square_bias: float,
+    epsilon: float,
+    xp: Any,
+) -> None:
+    mean += mean_share * (grad - mean)
+    square += square_share * (grad * grad - square)
+    value -= rate * mean / (xp.sqrt(square / square_bias) + epsilon)
+    grad[...] = 0

@@ -1,8 +1,9 @@
 """Devices. This package is the only home of Numba and CuPy."""
 
 import re
-from functools import cache
-from typing import Any
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from so3gpu.backends.base import Backend, Pointwise
 from so3gpu.backends.cuda.devices import check_gpu, count_gpus
 from so3gpu.errors import InputError
 
-__all__ = ["Backend", "Pointwise", "available_devices", "backend_of", "get_backend"]
+__all__ = ["Backend", "Pointwise", "available_devices", "backend_of", "get_backend", "on_device"]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def get_backend(device: str = "cpu", dtype: Any = "float32") -> Backend:
@@ -37,6 +40,22 @@ def backend_of(array: Any) -> Backend:
     """The backend that an array lives on, in its precision."""
     device = f"cuda:{array.device.id}" if hasattr(array, "__cuda_array_interface__") else "cpu"
     return get_backend(device, "float32" if array.dtype.char in "efF" else "float64")
+
+
+def on_device(function: Function) -> Function:
+    """Run a function with the device of its first argument current: an array, or a backend's owner.
+
+    CuPy computes on the current GPU, wherever the operands are.
+    """
+    name = function.__code__.co_varnames[0]
+
+    @wraps(function)
+    def placed(*arguments: Any, **options: Any) -> Any:
+        first = arguments[0] if arguments else options[name]
+        with (getattr(first, "backend", None) or backend_of(first)).current():
+            return function(*arguments, **options)
+
+    return cast(Function, placed)
 
 
 @cache

@@ -10,13 +10,15 @@ rings
 values
     ``x[sample, channel, row, column, gamma]``, contiguous, in the order of the basis's grid.
 
-Coefficients and rings can be cut with two slices, as :meth:`Backend.slabs` does.
+Coefficients and rings can be cut with two slices, as :meth:`Backend.slabs` does. An operation that
+takes rings to values, or activates them, may use them up.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
@@ -77,6 +79,13 @@ class Backend(ABC):
         self.real, self.complex = np.dtype(dtype), np.result_type(dtype, np.complex64)
         self._tables: WeakValueDictionary[Basis, Table] = WeakValueDictionary()
 
+    def current(self) -> AbstractContextManager[Any]:
+        """A context in which this thread's array arithmetic runs on this device."""
+        return nullcontext()
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Wait until the device has done all that it was given."""
+
     def asarray(self, array: Any, dtype: Any = None) -> Array:
         """The array on this device, in its real or complex type, copied only if it must be."""
         if dtype is None:
@@ -102,6 +111,14 @@ class Backend(ABC):
     def memory_budget(self) -> int:
         """Bytes that a job may use on this device."""
         return limits.memory_budget()
+
+    def update(self, formula: Callable[..., None], *operands: Any) -> None:
+        """Run ``formula(*operands, xp)``, which changes real vectors in place, point by point.
+
+        The operands are contiguous vectors of one length, then numbers. A backend may trace the
+        formula into one kernel, as it does those of :mod:`formulas`.
+        """
+        formula(*operands, self.xp)
 
     def table(self, basis: Basis) -> Table:
         """The basis on this device, shared among all who hold it."""

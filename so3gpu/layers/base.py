@@ -5,10 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any
 
 import numpy as np
 
-from so3gpu.backends import Backend, get_backend
+from so3gpu.backends import Backend, get_backend, on_device
 from so3gpu.errors import InputError
 from so3gpu.layers.parameters import Flat, Parameter, flatten
 from so3gpu.limits import check_memory
@@ -32,8 +34,14 @@ class Layer(ABC):
     """A differentiable map with manual gradients.
 
     A subclass calls ``super().__init__(device, dtype)``, assigns each :class:`Parameter` and
-    inner layer to an attribute, and defines :meth:`forward`.
+    inner layer to an attribute, and defines :meth:`forward`. That, and the function that it
+    returns, run with the layer's device current.
     """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "forward" in vars(cls):
+            cls.forward = _placed(cls.forward)  # type: ignore[method-assign]
 
     def __init__(self, device: str = "cpu", dtype: str = "float32") -> None:
         self.backend: Backend = get_backend(device, dtype)
@@ -79,6 +87,7 @@ class Layer(ABC):
         layers = {layer for _, layer in self.named_layers()}
         return sum(p.size for p in self.parameters().values()) - sum(x._unused() for x in layers)
 
+    @on_device
     def zero_grad(self) -> None:
         """Set all gradients to zero."""
         self.flat.grad[...] = 0
@@ -130,6 +139,23 @@ class Layer(ABC):
     def _unused(self) -> int:
         """How many of this layer's own stored reals have no effect."""
         return 0
+
+
+def _placed(forward: Callable[..., tuple[Array, Backward]]) -> Any:
+    """A ``forward`` that makes its layer's device current, both ways."""
+
+    @wraps(forward)
+    def placed(self: Layer, *arguments: Any, **options: Any) -> tuple[Array, Backward]:
+        with self.backend.current():
+            y, backward = forward(self, *arguments, **options)
+
+        def placed_backward(dy: Array) -> Array:
+            with self.backend.current():
+                return backward(dy)
+
+        return y, placed_backward
+
+    return placed
 
 
 def check_spins(spins: Sequence[int], lmax: int) -> tuple[int, ...]:

@@ -31,10 +31,11 @@ class Parameter:
     """
 
     def __init__(self, backend: Backend, initial: np.ndarray, decay: bool = True) -> None:
-        value = backend.asarray(initial)
+        self.backend, value = backend, backend.asarray(initial)
         self.shape, self.dtype, self.decay = value.shape, value.dtype, decay
         self.size = value.nbytes // backend.real.itemsize
-        self._bind(backend.xp.zeros((2, self.room), backend.real), 0)
+        with backend.current():
+            self._bind(backend.xp.zeros((2, self.room), backend.real), 0)
         self.value = value
 
     @property
@@ -48,7 +49,7 @@ class Parameter:
 
     @value.setter
     def value(self, value: Array) -> None:
-        self._views.value[...] = value
+        self._assign(self._views.value, value)
 
     @property
     def grad(self) -> Array:
@@ -56,8 +57,12 @@ class Parameter:
 
     @grad.setter
     def grad(self, grad: Array) -> None:
-        if grad is not self._views.grad:  # `grad += x` assigns the view to itself.
-            self._views.grad[...] = grad
+        self._assign(self._views.grad, grad)
+
+    def _assign(self, view: Array, new: Array) -> None:
+        if new is not view:  # `grad += x` assigns the view to itself.
+            with self.backend.current():
+                view[...] = self.backend.asarray(new)
 
     def _bind(self, buffer: Array, start: int) -> None:
         self._buffer, self._start = buffer, start
@@ -68,13 +73,14 @@ class Parameter:
 def flatten(backend: Backend, parameters: Sequence[Parameter]) -> Flat:
     """The parameters as one vector, after moving them side by side if they are not yet."""
     if not parameters:
-        return Flat(*backend.xp.zeros((2, 0), backend.real))
+        return Flat(*backend.asarray(np.zeros((2, 0))))
     buffer, first = parameters[0]._buffer, parameters[0]._start
     *starts, size = np.cumsum([0, *(parameter.room for parameter in parameters)]).tolist()
     placed = list(zip(parameters, starts, strict=True))
     if any(p._buffer is not buffer or p._start != first + start for p, start in placed):
-        buffer, first = backend.xp.empty((2, size), backend.real), 0
-        for p, start in placed:
-            buffer[:, start : start + p.room] = p._buffer[:, p._start : p._start + p.room]
-            p._bind(buffer, start)
+        with backend.current():
+            buffer, first = backend.xp.empty((2, size), backend.real), 0
+            for p, start in placed:
+                buffer[:, start : start + p.room] = p._buffer[:, p._start : p._start + p.room]
+                p._bind(buffer, start)
     return Flat(*buffer[:, first : first + size])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from so3gpu.backends import get_backend
+from so3gpu.backends import get_backend, on_device
 from so3gpu.backends.base import Rings, Table
 from so3gpu.limits import check_memory
 from so3gpu.spectrum import Array
@@ -52,6 +52,7 @@ class Transform:
         """The gradient of the coefficients, from that of their values."""
         return self._project(values, dual=False)
 
+    @on_device
     def _expand(self, c: Array, dual: bool) -> Array:
         backend = self.backend
         c = backend.checked(c, ("...", *self.spectrum_shape), "coefficients")
@@ -64,6 +65,7 @@ class Transform:
             backend.rings_to_values(table, rings, values_part)
         return values
 
+    @on_device
     def _project(self, values: Array, dual: bool) -> Array:
         backend = self.backend
         values = backend.checked(values, ("...", *self.value_shape), "values")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from so3gpu.backends import Backend, backend_of
+from so3gpu.backends import Backend, backend_of, on_device
 from so3gpu.errors import InputError
 from so3gpu.spectrum import Array, lmax_of
 from so3gpu.wigner import check_degree, right_angle_matrices
@@ -22,6 +22,7 @@ _BAND_VALUES = 1 << 20
 _LARGEST_KEPT = 255
 
 
+@on_device
 def rotate(c: Array, rotation: Rotation | Sequence[Rotation]) -> Array:
     """Rotate fields of any spin by ``B``: ``x(A)`` becomes ``x(B^-1 A)``.
 
