@@ -20,7 +20,7 @@ from validation.bench.layers import Case, layer_tasks
 from validation.bench.report import Row, Section
 
 # What varies, its values, the layer at each, and the power of the size that the time should follow.
-_CURVES: list[tuple[str, Sequence[int], Callable[[int], Case], int]] = [
+_CURVES: list[tuple[str, tuple[int, ...], Callable[[int], Case], int]] = [
     ("lmax at order 2", (44, 89, 179, 359), lambda n: Case(n, 16, 16, 1, 2), 3),
     ("lmax at full order", (15, 31, 63, 127), lambda n: Case(n, 4, 4, 1), 4),
     ("batch", (1, 4, 16, 64), lambda n: Case(63, 16, 16, n, 2), 1),
@@ -32,14 +32,14 @@ _SLACK = 0.3
 
 def curve_sections(setting: Setting) -> Iterator[Section]:
     """The layer and the sphere transform over a range of sizes."""
-    points = slice(2 if setting.quick else None)
+    count = 2 if setting.quick else None
     rows = []
-    for name, sizes, case, power in _CURVES[points]:
-        sides = [Side(OURS, partial(layer_tasks, case(size))) for size in sizes[points]]
+    for name, sizes, case, power in _CURVES[:count]:
+        sides = [Side(OURS, partial(layer_tasks, case(size))) for size in sizes[:count]]
         timings = contest(sides, setting.rounds)
-        lengths = [size + name.startswith("lmax") for size in sizes[points]]
+        lengths = [size + name.startswith("lmax") for size in sizes[:count]]
         for size, timing, growth in zip(
-            sizes[points], timings, _growth(lengths, timings, power), strict=True
+            sizes[:count], timings, _growth(lengths, timings, power), strict=True
         ):
             estimate = {"estimate MB": timing.facts["estimate"] / 1e6}
             rows.append({"varied": name, "case": str(case(size))} | growth | estimate)
@@ -49,7 +49,7 @@ def curve_sections(setting: Setting) -> Iterator[Section]:
     )
     yield Section("Growth of the layer", note, rows)
 
-    rows, degrees = [], (89, 179, 359, 719)[points]
+    rows, degrees = [], (89, 179, 359, 719)[:count]
     for dtype in ("float32", "float64")[: 1 if setting.quick else 2]:
         sides = [Side(OURS, partial(_round_trip_tasks, lmax, dtype)) for lmax in degrees]
         timings = contest(sides, setting.rounds)
@@ -59,7 +59,7 @@ def curve_sections(setting: Setting) -> Iterator[Section]:
             rows.append({"dtype": dtype, "lmax": lmax} | growth | worst | timing.facts)
     note = (
         "Synthesis and analysis of one vector field, on the coarsest grid with poles that resolves "
-        "it. The error is the round trip's, relative to each degree's own norm, at the worst degree."
+        "it. The error is the round trip's at the worst degree, relative to that degree's norm."
     )
     yield Section("Growth of SphereTransform", note, rows)
 
