@@ -1,0 +1,273 @@
+"""The array backend on CuPy, with fused kernels for its gathers, its mixing and its activation."""
+
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from so3gpu import limits
+from so3gpu.backends.arrays import ArrayBackend, Channels, tables
+from so3gpu.backends.arrays.tables import round_up
+from so3gpu.backends.base import Coefficients, Pointwise
+from so3gpu.backends.cuda import blas, kernels, layouts
+from so3gpu.backends.cuda.devices import load_cupy
+from so3gpu.backends.cuda.kernels import FIELDS, TILE
+from so3gpu.backends.cuda.layouts import Indices, Packed, Table
+from so3gpu.spectrum import Array
+from so3gpu.wigner import Basis
+
+
+class CudaBackend(ArrayBackend):
+    """One GPU. Its operations run on the current stream and never wait for it.
+
+    They must be called within :meth:`current`, as transforms and layers do.
+    """
+
+    def __init__(self, device: str, dtype: str) -> None:
+        super().__init__(device, dtype, load_cupy())
+        self.index = int(device.partition(":")[2])
+        self._cufft = import_module("cupyx.scipy.fft")
+        self._launch, self._source = kernels.Launcher(self.xp), kernels.fixed_source(dtype)
+        self._capacity = self.xp.cuda.Device(self.index).mem_info[1]
+        self._chosen: dict[tuple[int, ...], Array] = {}
+        self._offsets: dict[tuple[int, int], Array] = {}
+
+    def current(self) -> AbstractContextManager[Any]:
+        return self.xp.cuda.Device(self.index)
+
+    def asarray(self, array: Any, dtype: Any = None) -> Array:
+        with self.current():
+            return super().asarray(array, dtype)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return self.xp.asnumpy(array)
+
+    def synchronize(self) -> None:
+        self.xp.cuda.Device(self.index).synchronize()
+
+    def memory_budget(self) -> int:
+        return limits.memory_budget(self._capacity)
+
+    def table_bytes(self, basis: Basis) -> int:
+        return super().table_bytes(basis) + layouts.index_bytes(basis)
+
+    def work_bytes(self, basis: Basis) -> int:
+        last, width = (
+            tables.group_pairs(basis.lmax, basis.columns)[-1],
+            tables.table_shape(basis)[1],
+        )
+        products = layouts.count_images(basis) * (last.rows.stop + last.pairs.stop * width)
+        # The last slab's rings outlive the making of the next, and cuFFT may want room of its own.
+        rings = self.rings_bytes(basis)
+        planes = self._planes_bytes(basis)
+        return products * self.complex.itemsize + 2 * rings + planes * (1 + (planes != rings))
+
+    def mixed_bytes(self, lmax: int, order: int) -> int:
+        return layouts.packed_size(lmax, order) * self.complex.itemsize
+
+    def build_table(self, basis: Basis) -> Table:
+        plain = super().build_table(basis)
+        indices = Indices(*map(self._indices, layouts.index(basis)))
+        waves = np.arange(len(basis.columns) // 2 + 1 if tables.is_small(basis) else 1)
+        roots = np.exp(2j * np.pi * np.outer(np.arange(basis.n_gamma), waves) / basis.n_gamma)
+        table = Table(basis, plain.groups, plain.data, indices, self.asarray(roots))
+        self.synchronize()  # Other streams may use the table next.
+        return table
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        shared = a.ndim == 2
+        plain = shared or a.shape[:-2] == b.shape[:-2]
+        if not (plain and b.ndim > 1 and a.size and b.size and a.shape[-1] == b.shape[-2]):
+            return super().matmul(a, b)
+        dtype = np.result_type(a.dtype, b.dtype, np.float32)
+        a, b = (self.xp.ascontiguousarray(x, dtype) for x in (a, b))
+        out = self.xp.empty((*b.shape[:-2], a.shape[-2], b.shape[-1]), dtype)
+        sizes = math.prod(b.shape[:-2]), a.shape[-2], a.shape[-1], b.shape[-1]
+        blas.multiply(self.xp, a, b, out, sizes, shared=shared)
+        return out
+
+    def update(self, formula: Callable[..., None], *operands: Any) -> None:
+        ranks = tuple(x.ndim if isinstance(x, self.xp.ndarray) else None for x in operands)
+        arguments = (
+            float(x) if rank is None else x for x, rank in zip(operands, ranks, strict=True)
+        )
+        source = kernels.update_source(self.dtype, formula, ranks)
+        self._launch(source, "update", operands[0].size, *arguments)
+
+    def sum_degrees(
+        self, table: Table, c: Coefficients, rings: Array, channels: Channels = None
+    ) -> None:
+        self._contract(table, c, rings, channels, adjoint=False)
+
+    def sum_rings(
+        self, table: Table, rings: Array, c: Coefficients, channels: Channels = None
+    ) -> None:
+        self._contract(table, c, rings, channels, adjoint=True)
+
+    def activate(self, table: Table, step: Pointwise, rings: Array, smooth: Array) -> None:
+        circle = self.xp.empty(smooth.shape, self.complex)
+        self._activate(table, step, rings, circle, None)
+        self._from_planes(circle, smooth)
+
+    def activate_backward(
+        self, table: Table, step: Pointwise, rings: Array, d_smooth: Array
+    ) -> tuple[Array, Array]:
+        d_circle = self._fft(d_smooth, 1, inverse=False)
+        shares = self.xp.empty((2, *rings.shape[:2], rings.shape[2] * rings.shape[4]), self.complex)
+        self._activate(table, step, rings, d_circle, shares)
+        d_gain, d_offset = shares.sum(axis=-1)
+        return d_gain, d_offset
+
+    def mix(
+        self, x: Array, w: Array, signs: Array | None, measure: bool
+    ) -> tuple[Packed, Array | None]:
+        (batch, _, degrees, waves), outputs = x.shape, len(w)
+        shape = degrees - 1, w.shape[3] // 2
+        if shape not in self._offsets:
+            self._offsets[shape] = self._indices(layouts.packed_offsets(*shape))
+        data = self.xp.empty((batch, outputs, layouts.packed_size(*shape)), self.complex)
+        shares = self.xp.empty((batch, degrees, outputs * waves), self.real) if measure else None
+        z = Packed(data, self._offsets[shape])
+        arrays = self._by_degree(x, signs), self._by_degree(w, None), data, shares
+        self._run("mix", batch * outputs * waves * degrees, *arrays, *_mixing_sizes(w, z))
+        return z, None if shares is None else shares.sum(axis=-1)
+
+    def empty_like(self, z: Packed) -> Packed:
+        return replace(z, data=self.xp.empty(z.data.shape, self.complex))
+
+    def mix_backward(
+        self,
+        x: Array,
+        w: Array,
+        signs: Array | None,
+        z: Packed,
+        dz: Packed,
+        d_energy: Array | None,
+        dw: Array,
+    ) -> Array:
+        (batch, channels, degrees, waves), (outputs, inputs, _, columns) = x.shape, w.shape
+        if d_energy is not None:
+            d_energy = self.xp.ascontiguousarray(d_energy, self.real)
+        given, sizes = (z.data, dz.data, d_energy), _mixing_sizes(w, z)
+        threads = outputs * -(-inputs // TILE) * columns * degrees
+        self._run("mix_weights", threads, self._by_degree(x, signs), *given, dw, *sizes, batch)
+        dx = self.xp.empty(x.shape, self.complex)
+        threads = batch * -(-channels // TILE) * waves * degrees
+        self._run("mix_inputs", threads, self._by_degree(w, None), *given, dx, *sizes, signs)
+        return dx
+
+    def _run(self, name: str, threads: int, *arguments: Any) -> None:
+        self._launch(self._source, name, threads, *arguments)
+
+    def _recur(self, start: Array, steps: Array, cosine: Array, scale: Array) -> Array:
+        d = self.xp.empty((*scale.shape, cosine.size), np.float64)
+        self._run("recur", start.size, start, steps, cosine, scale, d, *d.shape)
+        return d
+
+    def _contract(
+        self, table: Table, c: Coefficients, rings: Array, channels: Channels, adjoint: bool
+    ) -> None:
+        """A gather, one real product for each group of pairs, and a scatter."""
+        at, (rows, width) = table.indices, table.data.shape
+        (pairs, images, _), (n_rings, n_slots, n_alpha) = at.images.shape, rings.shape[2:]
+        count = rings.shape[1] if channels is None else len(channels)
+        fields = len(rings) * count
+        if not fields:
+            return
+        if channels is not None and channels not in self._chosen:
+            self._chosen[channels] = self._indices(channels)
+        chosen = (None if channels is None else self._chosen[channels], count, fields)
+        lines = 2 * images * fields
+        terms = self.xp.empty((rows, lines), self.real)
+        sums = self.xp.empty((pairs, lines, width), self.real)
+        if isinstance(c, Packed):
+            place = c.data, c.offsets, *_steps(c.data)[:2], 1, c.offsets.shape[1], 1
+        else:
+            place = c, None, *_steps(c)
+
+        def move_degrees() -> None:
+            steering = at.owners, at.starts, at.lowest, at.images, rows, images, table.basis.lmax
+            self._run(
+                "move_degrees", fields * rows, int(adjoint), *place, terms, *chosen, *steering
+            )
+
+        def move_rings() -> None:
+            threads = -(-fields // FIELDS) * n_slots * round_up(n_alpha, 4) * width
+            arrays = rings, *_steps(rings)[:2], sums, *chosen, at.sources
+            self._run(
+                "move_rings", threads, int(adjoint), *arrays, n_rings, width, n_slots, n_alpha
+            )
+
+        (move_rings if adjoint else move_degrees)()
+        for group in table.groups:
+            matrices, batch = table.data[group.rows], group.pairs.stop - group.pairs.start
+            by_degree, by_ring = terms[group.rows], sums[group.pairs]
+            if adjoint:
+                sizes = batch, lines, width, group.depth
+                blas.multiply(self.xp, by_ring, matrices, by_degree, sizes, transpose=True)
+            else:
+                sizes = batch, lines, group.depth, width
+                blas.multiply(self.xp, by_degree, matrices, by_ring, sizes)
+        (move_degrees if adjoint else move_rings)()
+
+    def _fft(self, array: Array, axes: int, inverse: bool) -> Array:
+        # Only this interface works in place, and these norms spare CuPy's pass that rescales.
+        transform = self._cufft.ifftn if inverse else self._cufft.fftn
+        norm = "forward" if inverse else "backward"
+        return transform(array, axes=tuple(range(-axes, 0)), norm=norm, overwrite_x=True)
+
+    def _read_planes(self, table: Table, planes: Array, values: Array) -> None:
+        self._move_values(table, self.xp.ascontiguousarray(planes), values, adjoint=False)
+
+    def _write_planes(self, table: Table, values: Array, planes: Array) -> None:
+        self._move_values(table, planes, self.xp.ascontiguousarray(values), adjoint=True)
+
+    def _move_values(self, table: Table, planes: Array, values: Array, adjoint: bool) -> None:
+        at, (samples, channels, n_rings, n_gamma, n_alpha) = table.indices, planes.shape
+        threads = samples * channels * n_rings * -(-n_gamma // 4) * n_alpha
+        reals = values.reshape(-1).view(self.real), values.itemsize // self.real.itemsize
+        sizes = n_rings, values.shape[2], n_alpha, n_gamma
+        self._run("move_values", threads, int(adjoint), planes, *reals, at.rows, at.columns, *sizes)
+
+    def _activate(
+        self, table: Table, step: Pointwise, rings: Array, circle: Array, shares: Array | None
+    ) -> None:
+        """Fill the circle, or with ``shares`` take its gradient back into the rings."""
+        basis, (_, channels, n_rings, _, n_alpha) = table.basis, rings.shape
+        order = len(basis.columns) // 2 if tables.is_small(basis) else None
+        axes, backward = 1 + (order is None), shares is not None
+        planes = self._fft(rings, axes, inverse=False)
+        constants = step.gain, step.offset, step.phases
+        self._launch(
+            kernels.activation_source(self.dtype, step.activation, order, backward),
+            "activate",
+            circle.size,
+            *(planes, circle, shares),
+            *(self.xp.ascontiguousarray(x, self.complex) for x in constants),
+            *(table.roots, channels, n_rings, n_alpha, basis.n_gamma),
+            *(int(step.threshold), int(step.key), int(step.first_field)),
+        )
+        if backward and (waves := self._fft(planes, axes, inverse=True)) is not rings:
+            rings[...] = waves
+
+    def _by_degree(self, array: Array, signs: Array | None) -> Array:
+        """A copy with the last two axes swapped. With signs, the conjugate channels follow."""
+        first, channels, degrees, waves = array.shape
+        copies = 1 if signs is None else 2
+        target = self.xp.empty((first, copies * channels, waves, degrees), self.complex)
+        source = self.xp.ascontiguousarray(array, self.complex)
+        self._run("by_degree", target.size, source, signs, target, channels, degrees, waves)
+        return target
+
+
+def _steps(array: Array) -> list[int]:
+    return [stride // array.itemsize for stride in array.strides]
+
+
+def _mixing_sizes(w: Array, z: Packed) -> tuple[Any, ...]:
+    outputs, inputs, degrees, columns = w.shape
+    return z.offsets, z.data.shape[2], inputs, outputs, degrees - 1, columns // 2
