@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from so3gpu import __version__
+from so3gpu.cli import files
 from so3gpu.errors import InputError
 
 app = typer.Typer(
@@ -34,6 +35,8 @@ def _root(
 
 
 # One line for each command, in the order of the help: app.command()(module.function)
+for command in files.COMMANDS:
+    app.command()(command)
 
 
 def main() -> None:

@@ -80,6 +80,12 @@ class Plane:
         return np.flatnonzero(longitude < longitude.min() + 360 - 90 / longitude.size)
 
     @property
+    def seam(self) -> np.ndarray:
+        """For each of all the longitudes, the remaining column that stands for it."""
+        steps = (self.all_longitudes - self.grid.origin) * self.columns.size / 360
+        return np.argsort(self.grid.columns)[np.rint(steps).astype(int) % self.columns.size]
+
+    @property
     def longitude(self) -> np.ndarray:
         """Longitudes without a repeated seam."""
         return self.all_longitudes[self.columns]
@@ -102,6 +108,12 @@ class Plane:
         rows = np.argsort(mine.rows)[np.array(theirs.rows) - min(mine.rows)]
         columns = np.argsort(mine.columns)[(np.array(theirs.columns) + round(shift)) % n]
         return rows, self.columns[columns]
+
+
+def has_plane(coords: Mapping[Hashable, xr.Variable]) -> bool:
+    """Whether these coordinates span latitudes and longitudes, on a grid of any kind."""
+    roles = {role_of(name, coord) for name, coord in coords.items() if coord.ndim}
+    return roles >= {"latitude", "longitude"}
 
 
 def find_plane(variable: xr.Variable, coords: Mapping[Hashable, xr.Variable]) -> Plane:

@@ -20,8 +20,8 @@ _WORDS = (
 _DIRECTIONS = {
     "standard_name": ("eastward|" + _ALONE.format("x"), "northward|" + _ALONE.format("y")),
     "name": (
-        _WORDS[EAST] + r"|(?<![a-z])u|(?<=wind)u|(?<=tau)[xu]$|(?<=si)u$|^ew(?=ss$)",
-        _WORDS[NORTH] + r"|(?<![a-z])v|(?<=wind)v|(?<=tau)[yv]$|(?<=si)v$|^ns(?=ss$)",
+        _WORDS[EAST] + r"|(?<![a-z])u|(?<=wind)u|(?<=tau)[xu]$|(?<=si)u$|^x(?=_?wind)|^ew(?=ss$)",
+        _WORDS[NORTH] + r"|(?<![a-z])v|(?<=wind)v|(?<=tau)[yv]$|(?<=si)v$|^y(?=_?wind)|^ns(?=ss$)",
     ),
     "long_name": _WORDS,
 }
@@ -55,17 +55,18 @@ def vector_pairs(variables: Mapping[str, Attrs]) -> list[tuple[str, str]]:
     pairs: list[tuple[str, str]] = []
     # Names come first here only because they tell apart two winds with one standard name.
     for key in ("name", "long_name", "standard_name"):
-        sides: dict[tuple, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        sides: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
         paired = {name for pair in pairs for name in pair}
         for name in variables:
             if key in stems[name] and name not in paired:
                 side, stem = stems[name][key]
-                sides[stem, height(name, variables[name])][side].append(name)
+                sides[stem][side].append(name)
         pairs += [
             (u, v)
             for easts, norths in sides.values()
             for u, v in product(easts, norths)
             if conversion(*(str(variables[name].get("units", "")) for name in (u, v)))
+            and same_height(height(u, variables[u]), height(v, variables[v]))
         ]
     return pairs
 
@@ -91,7 +92,7 @@ def height(name: str, attrs: Attrs) -> str:
     """The level of a variable as text, such as ``"500 hPa"``, or an empty text if unknown."""
     match = _HEIGHT_IN_NAME.search(name.lower())
     metres = next(filter(None, match.groups())) if match else _HEIGHTS.get(name.lower())
-    if metres and attrs.get("level_units") != "hPa":
+    if metres and attrs.get("level_units", "m") == "m":
         return f"{metres} m"
     if "level_units" not in attrs:
         return ""
@@ -99,6 +100,14 @@ def height(name: str, attrs: Attrs) -> str:
     # Models put their lowest level at 9.998 m, where others say 10.
     level = f"{float(f'{level:.3g}'):g}" if attrs["level_units"] == "m" else level
     return f"{level} {attrs['level_units']}".strip()
+
+
+def same_height(one: str, other: str) -> bool:
+    """False only if the levels are known to differ. Some files state a level without a unit."""
+    (value, _, unit), (other_value, _, other_unit) = one.partition(" "), other.partition(" ")
+    if not value or not other_value:
+        return True
+    return value == other_value and (unit == other_unit or not unit or not other_unit)
 
 
 def _texts(name: str, attrs: Attrs) -> dict[str, str]:

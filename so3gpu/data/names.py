@@ -11,7 +11,7 @@ import xarray as xr
 
 from so3gpu.data import meanings
 from so3gpu.data.selection import listing, require_single
-from so3gpu.data.units import conversion
+from so3gpu.data.units import conversion, units_of
 from so3gpu.errors import InputError
 
 _KINDS = ("wind", "temperature", "current")
@@ -72,13 +72,16 @@ def find_field(dataset: xr.Dataset, name: str) -> Field:
     return fields[0]
 
 
-def find_fields(dataset: xr.Dataset, name: str) -> list[Field]:
-    """Like :func:`find_field`, but one field for each level where several were opened."""
+def find_fields(dataset: xr.Dataset, name: str, batched: bool = False) -> list[Field]:
+    """Like :func:`find_field`, but one field for each level where several were opened.
+
+    With ``batched``, a field may still have an axis of levels or members.
+    """
     fields = _candidates(dataset, name)
     stems = {tuple(_without_level(dataset, v) for v in field.variables) for field in fields}
     if len(stems) > 1:
         raise _ambiguous(name, fields)
-    for field in fields:
+    for field in [] if batched else fields:
         for variable in field.variables:
             require_single(dataset[variable])
     if len(fields) == 1:
@@ -94,13 +97,13 @@ def match_field(dataset: xr.Dataset, field: Field) -> Field:
     """
     names = [_lookup(dataset, variable) for variable in field.variables]
     found = [_field(dataset, field.name, tuple(filter(None, names)))] if all(names) else []
-    if not found or not _same_level(found[0], field):
+    if not found or not meanings.same_height(found[0].level, field.level):
         kind = field.quantity or (field.name if field.name in _KINDS else None)
         found += [f for f in list_fields(dataset) if (f.quantity, f.spin) == (kind, field.spin)]
     if not found:
         raise _not_found(dataset, field.name, field.variables)
     exact = [other for other in found if field.level and other.level == field.level]
-    fitting = exact or [other for other in found if _same_level(other, field)]
+    fitting = exact or [other for other in found if meanings.same_height(other.level, field.level)]
     if not fitting:
         raise InputError(
             f"{field.name} is needed at {field.level}, but the data has it at "
@@ -145,17 +148,9 @@ def _field(dataset: xr.Dataset, name: str, variables: tuple[str, ...]) -> Field:
         sides = [meanings.direction(one, dataset.variables[one].attrs) for one in variables]
         if first == variables[1] or sides == [meanings.NORTH, meanings.EAST]:
             raise InputError(f"{name} is not a vector: name the east component, then the north one")
-    units = str(attrs.get("units", "")).strip()
+    units = units_of(dataset.variables[first])
     quantity = meanings.quantity(first, attrs, bool(spin))
     return Field(name, variables, spin, units, quantity, meanings.height(first, attrs))
-
-
-def _same_level(one: Field, other: Field) -> bool:
-    """False only if the levels are known to differ. Some files state a level without a unit."""
-    (value, _, unit), (other_value, _, other_unit) = (f.level.partition(" ") for f in (one, other))
-    if not value or not other_value:
-        return True
-    return value == other_value and (unit == other_unit or not unit or not other_unit)
 
 
 def _lookup(dataset: xr.Dataset, name: str) -> str | None:

@@ -114,6 +114,10 @@ def _gather(paths: Sources, left_out: dict[str, str]) -> Variables:
         if label not in used:
             largest = max(why, key=size.__getitem__, default="")
             raise InputError(why.get(largest, f"{label} holds no fields"))
+        for name in why.keys() & variables.keys():
+            # Going on with the other files' frames would quietly shorten the series.
+            if variables[name][0].timeline and all(p.label != label for p in variables[name]):
+                raise InputError(why[name])
         left_out |= why
     return _split_kinds_of_level(variables)
 
@@ -197,18 +201,21 @@ def _common_times(pieces: Iterable[Piece]) -> tuple[np.ndarray, dict[str, str]]:
     for timeline, label in timelines.items():
         calendar = calendar_of(timeline.values)
         undated = f"times that are not dates ({timeline.units or timeline.values.dtype.kind})"
-        kinds[f"the {calendar} calendar" if calendar else undated] = label
+        dated = f"the {calendar} calendar" + " with forecast steps" * (timeline.step is not None)
+        kinds[dated if calendar else undated] = label
     if len(kinds) > 1:
         listing = " and ".join(f"{label} has {kind}" for kind, label in kinds.items())
         raise InputError(f"{listing}, which do not make one series: open them apart")
     if not timelines:
         return np.zeros(1, int), {}
     times = np.unique(np.concatenate([timeline.values for timeline in timelines]))
-    units = next(iter(timelines)).units
+    first = next(iter(timelines))
     if not times.size:
         raise InputError("no frame lies between the store's valid_time_start and valid_time_stop")
+    if first.step is not None:
+        return times, {"standard_name": "forecast_reference_time"}
     # As `units`, text such as "months since 1990" would make other readers try to decode it.
-    return times, {"long_name": units} if units and not calendar_of(times) else {}
+    return times, {"long_name": first.units} if first.units and not calendar_of(times) else {}
 
 
 def _join(
@@ -220,12 +227,11 @@ def _join(
     for other, label in {piece.units: piece.label for piece in pieces}.items():
         convert_units(np.zeros(0), other, units, f"{first.name} in {label}")
     attrs = portable_attrs(first.variable.attrs) | ({"units": units} if units else {})
-    members, levels = distinct(pieces, "member"), distinct(pieces, "level")
+    choices = {key: distinct(pieces, key) for key in ("step", "member", "level")}
+    axes = {key: values for key, values in choices.items() if len(values) > 1}
     level_units = next((piece.level_units for piece in pieces if piece.level_units), "")
-    attrs.pop("member", None)
-    if len(levels) == 1:
-        attrs |= {"level": levels[0], "level_units": level_units}
-    axes = {key: values for key, values in (("member", members), ("level", levels)) if values[1:]}
+    if len(choices["level"]) == 1:
+        attrs |= {"level": choices["level"][0], "level_units": level_units}
     cells = defaultdict(list)
     for piece in pieces:
         cells[tuple(axes[key].index(getattr(piece, key)) for key in axes)].append(piece)
@@ -252,7 +258,11 @@ def _check_duplicates(series: Series) -> None:
 
 def _axis(key: str, values: list, units: str, coords: dict) -> str:
     """The name of the axis with these values. Variables with other levels get another axis."""
-    attrs = {"standard_name": "realization"} if key == "member" else {"axis": "Z", "units": units}
+    attrs = {
+        "step": {"standard_name": "forecast_period", "units": "hours"},
+        "member": {"standard_name": "realization"},
+        "level": {"axis": "Z"} | ({"units": units} if units else {}),
+    }[key]
     axis, number = key, 1
     while axis in coords and (coords[axis].values.tolist(), coords[axis].attrs) != (values, attrs):
         number += 1

@@ -10,18 +10,22 @@ import xarray as xr
 
 from so3gpu.data.axes import Plane, find_plane, pressure_scale, role_of
 from so3gpu.data.times import calendar_of, decode_times
-from so3gpu.data.units import conversion
+from so3gpu.data.units import conversion, units_of
 from so3gpu.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """The times of a piece, and their places along its axis ``dim`` if it has one."""
+    """The times of a piece, and their places along its axis ``dim`` if it has one.
+
+    They are the times at which the values are valid, unless a forecast ``step`` is given, in hours.
+    """
 
     values: np.ndarray
     dim: Hashable | None
     places: np.ndarray
     units: str = ""
+    step: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +46,14 @@ class Piece:
     """Whether ERA5 marks the piece, or each of its frames, as not yet final."""
 
     @property
+    def step(self) -> float | None:
+        """The forecast step, where several forecasts cover the same period."""
+        return self.timeline.step if self.timeline else None
+
+    @property
     def units(self) -> str:
         """The units that the file states, or an empty text."""
-        return str(self.variable.attrs.get("units", "")).strip()
+        return units_of(self.variable)
 
 
 @dataclass(frozen=True)
@@ -73,6 +82,8 @@ def cut(label: str, dataset: xr.Dataset, left_out: dict[str, str]) -> Iterator[P
         own = _coordinates_of(variable, coords)
         key = (variable.dims, tuple(own))
         try:
+            if "refusal" in variable.encoding:
+                raise InputError(variable.encoding["refusal"])
             if key not in layouts:
                 layouts[key] = _Layout(dataset, variable, own)
             yield from layouts[key].pieces(str(name), label, variable)
@@ -114,7 +125,7 @@ class _Layout:
         self.levels, level = self._choices("level")
         self.members, _ = self._choices("member")
         self.versions, version = self._choices("expver")
-        self.level_units = "" if level is None else str(level.attrs.get("units", ""))
+        self.level_units = "" if level is None else units_of(level)
         if level is not None and (scale := pressure_scale(level.attrs)):
             self.level_units = "hPa"
             self.levels = [_Choice(c.where, _plain(c.value * scale)) for c in self.levels]
@@ -149,7 +160,7 @@ class _Layout:
                 time.value,
                 _plain(attrs.get("level")) if noted else level.value,
                 attrs["level_units"] if noted else self.level_units,
-                _plain(attrs.get("member")) if member.value is None else member.value,
+                member.value,
                 np.isin(np.asarray(expver).astype(str), ("5", "5.0", "0005")),
             )
 
@@ -189,12 +200,9 @@ class _Layout:
         if calendar_of(values) and steps and (is_start or set(steps[0].dims) - set(dims)):
             dims, values = _add_step(dims, values, steps[0])
         self.free = [dim for dim in self.free if dim not in dims]
-        units = "" if calendar_of(values) else str(coord.attrs.get("units", ""))
-        if sum(size > 1 for size in values.shape) > 1 and np.unique(values).size < values.size:
-            raise InputError(
-                f"its axes {' and '.join(map(str, dims))} hold several forecasts for the same "
-                "time: select one start or one step, for example with xarray's `isel`"
-            )
+        units = "" if calendar_of(values) else units_of(coord)
+        if sum(size > 1 for size in values.shape) > 1 and _interleaved(values, dims, steps):
+            return self._forecasts(dims, names, steps)
         if not dims:
             return [_Choice({}, self._timeline(values.reshape(1), None, units))]
         longest = int(np.argmax(values.shape))
@@ -205,6 +213,20 @@ class _Layout:
                 self._timeline(values[index], dims[longest], units),
             )
             for index in np.ndindex(values.shape[:-1])
+        ]
+
+    def _forecasts(self, dims: tuple, times: list, steps: list[xr.Variable]) -> list[_Choice]:
+        """Forecasts that overlap make no single series, so each step keeps the times of starts."""
+        starts = [self.coords[name] for name in times if self.coords[name].ndim == 1]
+        if not starts or not steps or {*starts[0].dims, *steps[0].dims} != set(dims):
+            raise InputError(f"its times repeat along {dims}: select one value of either axis")
+        values, (dim,) = decode_times(starts[0]), starts[0].dims
+        return [
+            _Choice(
+                {steps[0].dims[0]: i},
+                Timeline(values, dim, np.arange(values.size), step=_plain(hours)),
+            )
+            for i, hours in enumerate(_spans(steps[0]) / np.timedelta64(1, "h"))
         ]
 
     def _timeline(self, values: np.ndarray, dim: Hashable | None, units: str) -> Timeline:
@@ -232,18 +254,31 @@ class _Layout:
             values = decode_times(coord)
             if values.dtype.kind not in "iufmM":  # Names such as those of seasons have no order.
                 values = np.arange(values.size)
-            units = str(coord.attrs.get("units", ""))
+            units = units_of(coord)
             self.timelines = [_Choice({}, Timeline(values, dim, np.arange(values.size), units))]
 
 
-def _add_step(dims: tuple, starts: np.ndarray, step: xr.Variable) -> tuple[tuple, np.ndarray]:
+def _interleaved(times: np.ndarray, dims: tuple, steps: list[xr.Variable]) -> bool:
+    """Whether a forecast reaches into the period of the next one."""
+    if not steps or steps[0].ndim != 1 or steps[0].dims[0] not in dims:
+        return np.unique(times).size < times.size
+    by_start = np.moveaxis(times, dims.index(steps[0].dims[0]), -1)
+    order = np.sort(np.sort(by_start, axis=0)).ravel()
+    return not (order[1:] > order[:-1]).all()
+
+
+def _spans(step: xr.Variable) -> np.ndarray:
     spans = step.values
     if spans.dtype.kind != "m":
-        rule = conversion(str(step.attrs.get("units") or "1"), "s")
+        rule = conversion(units_of(step) or "1", "s")
         if rule is None:
             raise InputError("its forecast steps have no unit of time: set their units attribute")
         spans = np.rint(spans * rule[0])
-    spans = np.asarray(spans).astype("timedelta64[s]")
+    return np.asarray(spans).astype("timedelta64[s]")
+
+
+def _add_step(dims: tuple, starts: np.ndarray, step: xr.Variable) -> tuple[tuple, np.ndarray]:
+    spans = _spans(step)
     # Variables would turn these objects into other types, so they only broadcast the indices.
     i, j = xr.broadcast(
         xr.DataArray(np.arange(starts.size).reshape(starts.shape), dims=dims),

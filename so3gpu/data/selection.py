@@ -35,14 +35,16 @@ def distinct(pieces: Sequence[Piece], key: str) -> list:
 
 
 def require_single(array: xr.DataArray) -> None:
-    """Refuse a variable that still has an axis of levels or members."""
+    """Refuse a variable that still has an axis of levels, members or forecast steps."""
     for dim in array.dims:
         if dim not in ("time", "latitude", "longitude"):
             key = str(dim).partition("_")[0]
             values = f"{listing(array[dim].values.tolist())} {array[dim].attrs.get('units', '')}"
+            remedy = f"choose one with --{key}, or with {key}= in Python"
+            if key == "step":
+                remedy = "its forecasts overlap, so select one start or one step with xarray"
             raise InputError(
-                f"{array.name} has {array.sizes[dim]} {key}s ({values.strip()}): "
-                f"choose one with --{key}, or with {key}= in Python"
+                f"{array.name} has {array.sizes[dim]} {key}s ({values.strip()}): {remedy}"
             )
 
 

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import xarray as xr
 
 from so3gpu.data.classic import declared_size
+from so3gpu.data.grib import open_grib
 from so3gpu.errors import InputError, require
 
 Source: TypeAlias = str | os.PathLike | xr.Dataset | xr.DataArray
@@ -123,7 +124,7 @@ def _open_path(path: Path) -> list[xr.Dataset]:
     if kind == "zip":
         return _open_zip(path)
     if kind == "grib":
-        return _open_grib(path)
+        return open_grib(path, **_LAZY)
     # The netCDF library would read the lost part of a classic file as zeros.
     if kind == "classic" and size < (declared := declared_size(path)):
         raise InputError(
@@ -150,21 +151,6 @@ def _open_zarr(name: str) -> xr.Dataset:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated")
         return xr.open_dataset(name, engine="zarr", backend_kwargs=options, **_LAZY)
-
-
-def _open_grib(path: Path) -> list[xr.Dataset]:
-    """One dataset for each parameter, kind of level and grid, so that none is dropped."""
-    require("cfgrib", "grib")
-    from cfgrib.xarray_store import open_variable_datasets
-
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)
-        options = {
-            "indexpath": str(Path(folder) / "{short_hash}.idx"),
-            "errors": "raise",
-            "read_keys": ["experimentVersionNumber"],
-        }
-        return open_variable_datasets(str(path), backend_kwargs=options, **_LAZY)
 
 
 def _open_zip(path: Path) -> list[xr.Dataset]:

@@ -10,8 +10,8 @@ from so3gpu.grid import Grid
 
 def is_staggered(grid: Grid, other: Grid) -> bool:
     """Whether two grids have the same spacing, and so differ only by a shift."""
-    spacings = [np.pi / (g.n_rings - (g.kind == "poles")) for g in (grid, other)]
-    return grid.shape[1] == other.shape[1] and bool(np.isclose(*spacings))
+    steps = {(g.n_rings - (g.kind == "poles"), g.shape[1]) for g in (grid, other)}
+    return len(steps) == 1
 
 
 def unstagger(values: np.ndarray, source: Grid, target: Grid, name: str) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from so3gpu.data.units import units_of
 from so3gpu.errors import InputError
 
 Duration: TypeAlias = str | timedelta | np.timedelta64
@@ -81,15 +82,25 @@ def seconds_since_first(times: np.ndarray) -> np.ndarray:
     return (times - times[:1]).astype("timedelta64[s]").astype(np.int64)
 
 
-def frames_between(dataset: xr.Dataset, start: Any = None, until: Any = None) -> np.ndarray:
-    """Indices of the frames from ``start`` (inclusive) to ``until`` (exclusive)."""
+def frames_between(
+    dataset: xr.Dataset, start: Any = None, until: Any = None, every: Duration | None = None
+) -> np.ndarray:
+    """Indices of the frames from ``start`` (inclusive) to ``until`` (exclusive).
+
+    With ``every``, only those that are a multiple of that span after the first of them.
+    """
     times = dataset["time"].values
     inside = np.ones(times.size, bool)
     if start is not None:
         inside &= _comparable(times) >= _parse_date(start, times)
     if until is not None:
         inside &= _comparable(times) < _parse_date(until, times)
-    return np.flatnonzero(inside)
+    frames = np.flatnonzero(inside)
+    if every is None:
+        return frames
+    if not has_dates(dataset) or _in_seconds(every) <= 0:
+        raise InputError(f"frames every {every} need a positive span, and data with dates")
+    return frames[seconds_since_first(times[frames]) % _in_seconds(every) == 0]
 
 
 def frame_pairs(
@@ -121,7 +132,7 @@ def decode_times(variable: xr.Variable) -> np.ndarray:
 
     Values that name no date, such as those of a climatology in the year 0, stay as they are.
     """
-    values, units = variable.values, str(variable.attrs.get("units", "")).strip()
+    values, units = variable.values, units_of(variable)
     if values.dtype.kind in "fM" and np.isnan(values).any():
         raise InputError("its time axis has missing values: the file may be incomplete")
     if units.startswith("day as %Y%m%d"):
@@ -130,7 +141,9 @@ def decode_times(variable: xr.Variable) -> np.ndarray:
     elif values.dtype.kind in "iuf" and " since " in units.lower():
         values = _from_cf(values, units, str(variable.attrs.get("calendar", "standard")).lower())
     elif values.dtype.kind in "OU" and all(_is_iso_day(value) for value in values.flat):
-        values = pd.to_datetime(values.ravel(), utc=True).values.reshape(values.shape)
+        values = (
+            pd.to_datetime(values.ravel(), utc=True).tz_localize(None).values.reshape(values.shape)
+        )
     if calendar_of(values) is None:
         return values
     # Fractions of a day miss the hour by rounding, which would break pairing by timestamp.

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from math import isclose
+from typing import Any
 
 import numpy as np
 
@@ -70,17 +71,39 @@ def convert_units(values: np.ndarray, source: str, target: str, name: str = "dat
     return values if rule == (1, 0) else values * rule[0] + rule[1]
 
 
-def times_metres(units: str, power: int) -> str:
-    """The units multiplied by a power of the metre.
+def units_of(variable: Any) -> str:
+    """The units that an xarray variable states, or an empty text."""
+    return str(variable.attrs.get("units", "")).strip()
 
-    >>> times_metres("m/s", -1), times_metres("K", -1), times_metres("hPa", -1)
-    ('s-1', 'K m-1', 'hPa m-1')
+
+def times_metres(units: str, power: int) -> tuple[float, str]:
+    """The units times a power of the metre, and the factor that takes values to them.
+
+    Lengths and speeds become SI units, so that the metres cancel.
+
+    >>> times_metres("cm/s", -1), times_metres("hPa", -1)
+    ((0.01, 's-1'), (1.0, 'hPa m-1'))
+    """
+    size, _, powers = _parse(units)
+    if "m" in powers and powers.keys() <= {"m", "s"}:
+        return size, _spell(powers | {"m": powers["m"] + power})
+    return 1.0, f"{units} {_spell({'m': power})}".removeprefix("1 ").strip()
+
+
+def squared(units: str) -> str:
+    """The units of a square.
+
+    >>> squared("m/s"), squared("hPa")
+    ('m2 s-2', '(hPa)2')
     """
     size, zero, powers = _parse(units)
-    if not isclose(size, 1) or zero or not powers.keys() <= {"m", "s"}:
-        return f"{units} m{power}".removesuffix("1" if power == 1 else "").strip()
-    powers = {**powers, "m": powers.get("m", 0) + power}
-    factors = [name if n == 1 else f"{name}{n}" for name, n in sorted(powers.items()) if n]
+    if size == 1 and not zero and powers.keys() <= {"m", "s", "kg", "K"}:
+        return _spell({base: 2 * power for base, power in powers.items()})
+    return f"({units})2"
+
+
+def _spell(powers: dict[str, int]) -> str:
+    factors = [base if n == 1 else f"{base}{n}" for base, n in sorted(powers.items()) if n]
     return " ".join(factors) or "1"
 
 

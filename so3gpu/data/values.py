@@ -1,6 +1,7 @@
 """Reading the frames of a field as arrays, and keeping missing values out of the transforms."""
 
 from collections.abc import Iterator
+from typing import NoReturn
 
 import numpy as np
 import xarray as xr
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from so3gpu.data.names import Field
 from so3gpu.data.selection import require_single
 from so3gpu.data.times import format_time
-from so3gpu.data.units import convert_units
+from so3gpu.data.units import convert_units, units_of
 from so3gpu.errors import InputError
 from so3gpu.grid import Grid
 from so3gpu.limits import memory_budget
@@ -22,9 +23,14 @@ def grid_of(dataset: xr.Dataset | xr.DataArray) -> Grid:
     return Grid.from_coords(dataset["latitude"].values, dataset["longitude"].values)
 
 
+def block_size(frame_bytes: int) -> int:
+    """How many frames to work on at once, if each needs this much memory."""
+    return max(1, min(memory_budget() // 4, _BLOCK_BYTES) // max(1, frame_bytes))
+
+
 def frame_blocks(count: int, frame_bytes: int) -> Iterator[slice]:
     """Slices over ``count`` frames that fit the memory budget if each needs ``frame_bytes``."""
-    step = max(1, min(memory_budget(), _BLOCK_BYTES) // max(1, frame_bytes))
+    step = block_size(frame_bytes)
     return (slice(first, min(first + step, count)) for first in range(0, count, step))
 
 
@@ -45,9 +51,13 @@ def missing_mask(dataset: xr.Dataset, field: Field) -> np.ndarray:
     It is taken from a few frames across the series; :func:`read_filled` holds the rest to it.
     """
     frames = np.unique(np.linspace(0, dataset.sizes["time"] - 1, 3).astype(int))
-    mask = np.isnan(read_values(dataset, field, frames)).all(axis=0)
-    if mask.all():
-        read_filled(dataset, field, frames[:1])
+    mask = np.zeros(grid_of(dataset).shape, bool)
+    for name, values in zip(
+        field.variables, _components(dataset, field, frames, None), strict=True
+    ):
+        if np.isnan(values).all():
+            refuse_missing(name, format_time(dataset["time"].values[0]), values[0])
+        mask |= np.isnan(values).all(axis=0)
     return mask
 
 
@@ -69,24 +79,29 @@ def read_filled(
         if bad.any():
             first = int(bad.any(axis=(1, 2)).argmax())
             time = format_time(dataset["time"].values[_indices(frames)][first])
-            raise InputError(_complaint(name, time, values[first], bad[first], mask is not None))
+            refuse_missing(name, time, values[first], mask)
     values = _combine(components)
     if mask is None or not mask.any():
         return values
     return np.where(mask, np.asarray(fill, values.dtype), values)
 
 
-def _complaint(name: str, time: str, frame: np.ndarray, bad: np.ndarray, masked: bool) -> str:
+def refuse_missing(
+    name: str, time: str, frame: np.ndarray, mask: np.ndarray | None = None
+) -> NoReturn:
+    """Say what is wrong with a frame that has values that are not finite, outside any mask."""
     if np.isnan(frame).all():
-        return (
+        raise InputError(
             f"{name} is wholly missing at {time}: add the file that holds it, "
             "or leave that time out"
         )
-    kind = "infinite" if np.isinf(frame[bad]).any() else "missing"
-    rule = " outside its fixed mask, and a mask may not move" if masked else ""
-    return (
-        f"{name} has {bad.sum()} {kind} values at {time}{rule}: fill them, for example with "
-        "`cdo setmisstonn`, or leave that time out"
+    masked = mask is not None and mask.any()
+    bad = frame[~(np.isfinite(frame) | (mask if masked else False))]
+    kind = "infinite" if np.isinf(bad).any() else "missing"
+    rule = " outside its fixed mask, which may not move" if masked else ""
+    raise InputError(
+        f"{name} has {kind} values at {time} ({bad.size} of {frame.size} points{rule}): "
+        "fill them, for example with `cdo setmisstonn`, or leave them out"
     )
 
 
@@ -105,7 +120,7 @@ def _components(
         part = variable.isel(time=_indices(frames)).compute()
         values = part.transpose("time", "latitude", "longitude").values
         values = values.astype(np.result_type(values, np.float32), copy=not values.flags.owndata)
-        stated = str(variable.attrs.get("units", "")).strip() or field.units
+        stated = units_of(variable) or field.units
         components.append(convert_units(values, stated, units or field.units, name))
     return components
 

@@ -50,10 +50,11 @@ def write_netcdf(dataset: xr.Dataset, path: str | os.PathLike, overwrite: bool =
 
 def write_pieces(
     pieces: Iterable[xr.Dataset], path: str | os.PathLike, overwrite: bool = False
-) -> None:
+) -> list[str]:
     """Like :func:`write_netcdf`, for datasets that follow each other along ``time``.
 
-    Only one piece is in memory at once, and none is asked for if ``path`` is refused.
+    Only one piece is in memory at once, and none is asked for if ``path`` is refused. Returns
+    the names of the variables.
     """
     with atomic_write(path, overwrite) as partial:
         length = 0
@@ -64,9 +65,11 @@ def write_pieces(
                 unlimited = ["time"] if "time" in piece.dims else []
                 piece.to_netcdf(partial, engine="netcdf4", unlimited_dims=unlimited)
             length += piece.sizes.get("time", 0)
+            names = [str(name) for name in piece.data_vars]
             del piece
         if not partial.exists():
             raise InputError(f"there is nothing to write to {path}")
+    return names
 
 
 def _append(piece: xr.Dataset, path: os.PathLike, start: int) -> None:
@@ -89,8 +92,9 @@ def _encoded(dataset: xr.Dataset) -> xr.Dataset:
         attrs = portable_attrs(variable.attrs) | COORDINATE_ATTRS.get(str(name), {})
         stored = xr.Variable(variable.dims, variable.values, attrs)
         if stored.dtype.kind in "MO" and (calendar := calendar_of(stored.values)):
+            is_start = name == "time" and "step" in dataset.dims
             calendar = "proleptic_gregorian" if stored.dtype.kind == "M" else calendar
-            stored.attrs = {"standard_name": "time"} | {
+            stored.attrs = {"standard_name": "forecast_reference_time" if is_start else "time"} | {
                 key: value for key, value in attrs.items() if key not in ("units", "calendar")
             }
             stored.encoding = {"units": "seconds since 1970-01-01", "calendar": calendar}
