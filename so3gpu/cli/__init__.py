@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from so3gpu import __version__
-from so3gpu.cli import files
+from so3gpu.cli import demo, files, plot
 from so3gpu.errors import InputError
 
 app = typer.Typer(
@@ -35,8 +35,10 @@ def _root(
 
 
 # One line for each command, in the order of the help: app.command()(module.function)
+app.command()(demo.demo)
 for command in files.COMMANDS:
     app.command()(command)
+app.add_typer(plot.app, name="plot")
 
 
 def main() -> None:

@@ -1,0 +1,208 @@
+"""The commands under ``so3gpu plot``."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option, Typer
+
+from so3gpu.cli.options import Device, Files, Levels, Member, Overwrite, Run, Start, Until
+from so3gpu.errors import InputError
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+app = Typer(help="Draw fields, forecasts, errors and filters.", no_args_is_help=True)
+
+Out = Annotated[Path, Option(metavar="FILE", help="The picture: .png, .pdf, .svg, .jpg or .webp.")]
+Name = Annotated[
+    str | None,
+    Option(
+        "--field",
+        metavar="NAME",
+        help="wind, temperature, a variable, or a pair such as uo,vo. [default: the only vector]",
+    ),
+]
+Target = Annotated[str | None, Option(metavar="NAME", help="[default: the run's first target]")]
+Flow = Annotated[str, Option(metavar="STYLE", help="streamlines, arrows or none.")]
+Centre = Annotated[float, Option(metavar="DEGREES", help="The longitude in the middle.")]
+Steps = Annotated[int, Option(metavar="N", help="Steps of one lead each.")]
+Channels = Annotated[list[int] | None, Option(metavar="N", help="A channel, from 0. May repeat.")]
+
+
+@app.command("map")
+def field_map(
+    files: Files,
+    out: Out = Path("map.png"),
+    field: Name = None,
+    time: Annotated[
+        str | None,
+        Option("--time", "--from", metavar="DATE", help="Show the first frame from this date."),
+    ] = None,
+    frame: Annotated[
+        int, Option(metavar="N", help="Or a later frame, counted from 0; -1 is the last.")
+    ] = 0,
+    flow: Flow = "streamlines",
+    centre: Centre = 0.0,
+    level: Levels = None,
+    member: Member = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Map a scalar, or a vector's speed and direction."""
+    from so3gpu import data, plots
+
+    def draw() -> "Figure":
+        name, series = _open(files, field, level, member, time, None)
+        if not -(count := series[0].sizes["time"]) <= frame < count:
+            raise InputError(f"there is no frame {frame}: there are {count}, counted from 0")
+        if data.has_dates(series[0]):
+            name += f", {data.format_time(series[0]['time'].values[frame])}"
+        shown: Any = tuple(component.isel(time=frame) for component in series)
+        return plots.field_map(shown, flow, name, centre)
+
+    _write(draw, out, overwrite)
+
+
+@app.command()
+def spectra(
+    files: Files,
+    out: Out = Path("spectra.png"),
+    field: Name = None,
+    lmax: Annotated[int | None, Option(metavar="N", help="[default: the grid's limit]")] = None,
+    start: Start = None,
+    until: Until = None,
+    level: Levels = None,
+    member: Member = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Draw a field's power by degree, averaged over time."""
+    from so3gpu import plots
+
+    def draw() -> "Figure":
+        name, series = _open(files, field, level, member, start, until)
+        return plots.spectra(series, lmax, f"Power spectra: {name}")
+
+    _write(draw, out, overwrite)
+
+
+@app.command()
+def learning(run: Run, out: Out = Path("learning.png"), overwrite: Overwrite = False) -> None:
+    """Draw a run's training and validation loss."""
+    from so3gpu import plots
+
+    _write(lambda: plots.learning_curves(run), out, overwrite)
+
+
+@app.command()
+def forecast(
+    run: Run,
+    files: Files,
+    out: Out = Path("forecast.png"),
+    start: Start = None,
+    steps: Steps = 1,
+    target: Target = None,
+    flow: Flow = "streamlines",
+    centre: Centre = 0.0,
+    level: Levels = None,
+    member: Member = None,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """Map truth, forecast and error side by side."""
+    from so3gpu import Forecaster, plots
+
+    def draw() -> "Figure":
+        what = files, start, steps, target, level or None, member
+        return plots.forecast_maps(Forecaster.load(run, device), *what, flow=flow, centre=centre)
+
+    _write(draw, out, overwrite)
+
+
+def _add_error_chart(name: str, default_steps: int, help: str) -> None:
+    def command(
+        run: Run,
+        files: Files,
+        out: Out = Path(f"{name}.png"),
+        start: Start = None,
+        until: Until = None,
+        steps: Annotated[
+            int, Option(metavar="N", help="Steps of one lead each.", hidden=name != "lead")
+        ] = default_steps,
+        target: Target = None,
+        level: Levels = None,
+        member: Member = None,
+        device: Device = "auto",
+        overwrite: Overwrite = False,
+    ) -> None:
+        from so3gpu import evaluate, plots
+
+        def draw() -> "Figure":
+            frames = {"start": start, "until": until, "level": level or None, "member": member}
+            evaluation = evaluate(run, files, steps=steps, device=device, **frames)
+            return getattr(plots, f"error_by_{name}")(evaluation, target)
+
+        _write(draw, out, overwrite)
+
+    app.command(name, help=help)(command)
+
+
+_add_error_chart("latitude", 1, "Draw the errors of a run and its baselines by latitude.")
+_add_error_chart("degree", 1, "Draw the errors of a run and its baselines by scale.")
+_add_error_chart("lead", 5, "Draw the errors of a run and its baselines through a rollout.")
+
+
+@app.command()
+def filters(
+    run: Run,
+    out: Out = Path("filters.png"),
+    layer: Annotated[int, Option(metavar="N", help="Counted from 0; -1 is the last.")] = 0,
+    output: Channels = None,
+    input: Channels = None,
+    radius: Annotated[
+        float | None, Option(metavar="DEGREES", help="How far to show. [default: by lmax]")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Draw a layer's learned filters on the sphere."""
+    from so3gpu import Forecaster, plots
+
+    def draw() -> "Figure":
+        return plots.learned_filters(Forecaster.load(run).model, layer, output, input, radius)
+
+    _write(draw, out, overwrite)
+
+
+def _open(
+    files: list[str],
+    name: str | None,
+    level: list[str] | None,
+    member: str | None,
+    start: str | None,
+    until: str | None,
+) -> tuple[str, Any]:
+    """A field's title, and its components in the chosen frames."""
+    from so3gpu import data
+
+    dataset: xr.Dataset = data.open_fields(files, level or None, member)
+    if name is None:
+        fields = data.list_fields(dataset)
+        fields = [field for field in fields if field.spin] or fields
+        if len(fields) > 1:
+            raise InputError(f"choose a --field from {', '.join(f.name for f in fields)}")
+        name = fields[0].name
+    field, frames = data.find_field(dataset, name), data.frames_between(dataset, start, until)
+    if not frames.size:
+        first, last = map(data.format_time, dataset["time"].values[[0, -1]])
+        raise InputError(f"no frame is left: the data runs from {first} to {last}")
+    title = field.quantity if field.spin and field.quantity else field.name
+    title += f" at {field.level}" * bool(field.level)
+    return title, tuple(dataset[variable].isel(time=frames) for variable in field.variables)
+
+
+def _write(draw: Callable[[], "Figure"], out: Path, overwrite: bool) -> None:
+    """Draw only once the picture is known to have a place."""
+    from so3gpu.plots.canvas import check_picture, save
+
+    check_picture(out, overwrite)
+    print(f"wrote {save(draw(), out, overwrite)}")
