@@ -59,18 +59,18 @@ def test_each_preset_learns_and_is_rebuilt_from_its_settings(name):
 @pytest.mark.parametrize("name", AUTOENCODERS)
 def test_everything_passes_through_at_most_512_numbers(name):
     assert 490 < preset(name).latent_size <= 512
-    model, x = preset(name, lmax=19), random_spectra(19, [1]) / 6
+    model, x = preset(name, lmax=21), random_spectra(21, [1]) / 6
     model.flat.value[...] += 0.01 * np.random.default_rng(0).standard_normal(model.flat.value.size)
     numbers = model.pack(model.encode(x))
     assert numbers.shape == (1, preset(name).latent_size)
     assert relative_error(model.decode(model.unpack(numbers)), model(x)) < 1e-6
-    np.testing.assert_array_equal(model.truncate(x), resize(resize(x, 15), 19))
+    np.testing.assert_array_equal(model.truncate(x), resize(resize(x, 15), 21))
 
 
 def test_default_autoencoder_starts_as_a_projection_that_favours_the_rotational_part():
     x = random_spectra(21, [1])
     divergent, rotational = real_part(x), x - real_part(x)
-    expected = resize(resize(rotational, 18), 21) + resize(resize(divergent, 11), 21)
+    expected = resize(resize(rotational, 20), 21) + resize(resize(divergent, 7), 21)
     assert relative_error(preset("autoencoder", 21, channels=2)(x), expected) < 1e-6
 
 

@@ -62,8 +62,8 @@ class _Part:
 def helmholtz_autoencoder(
     frame: Frame,
     latent_size: int = 512,
-    divergent: float = 0.6,
-    encoder_blocks: int = 1,
+    divergent: float = 0.4,
+    encoder_blocks: int = 2,
     blocks: int = 2,
     channels: int = 16,
     order: int = 2,
