@@ -17,7 +17,7 @@ takes rings to values, or activates them, may use them up.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -88,9 +88,15 @@ class Backend(ABC):
 
     def asarray(self, array: Any, dtype: Any = None) -> Array:
         """The array on this device, in its real or complex type, copied only if it must be."""
-        if dtype is None:
-            dtype = self.complex if np.iscomplexobj(array) else self.real
-        return self.xp.asarray(array, dtype)
+        return self.xp.asarray(array, self.dtype_of(array) if dtype is None else dtype)
+
+    def dtype_of(self, array: Any) -> np.dtype:
+        """The type that an array has on this device."""
+        return self.complex if np.iscomplexobj(array) else self.real
+
+    def prefetch(self, batches: Iterable[dict[str, np.ndarray]]) -> Iterator[dict[str, Array]]:
+        """Each batch of named arrays on this device. A GPU copies one ahead of the one in use."""
+        return ({key: self.asarray(array) for key, array in batch.items()} for batch in batches)
 
     def checked(self, array: Any, shape: tuple[int | str, ...], name: str) -> Array:
         """A caller's array on this device. In ``shape`` text is any length, ``"..."`` any axes."""
@@ -147,6 +153,10 @@ class Backend(ABC):
 
     def fixed_bytes(self, basis: Basis) -> int:
         """Memory that the work on a basis needs besides its table, whatever the slab's size."""
+        return 0
+
+    def mixing_bytes(self, inputs: int, weights: int) -> int:
+        """Memory that :meth:`mix` and its backward pass need for operands of these bytes."""
         return 0
 
     @property

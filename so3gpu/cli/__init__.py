@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from so3gpu import __version__
-from so3gpu.cli import demo, files, plot
+from so3gpu.cli import demo, files, info, plot
 from so3gpu.errors import InputError
 
 app = typer.Typer(
@@ -38,6 +38,7 @@ def _root(
 app.command()(demo.demo)
 for command in files.COMMANDS:
     app.command()(command)
+app.command()(info.info)
 app.add_typer(plot.app, name="plot")
 
 

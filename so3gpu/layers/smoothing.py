@@ -166,6 +166,8 @@ class SmoothingLayer(FilterLayer):
         x, y = batch * len(self.in_spins) * spectrum, fields * spectrum
         smooth = fields * backend.rings_bytes(next(iter(self._by_spin)))
         slab = backend.fixed_bytes(basis) + backend.work_bytes(basis)
+        w = len(self.out_spins) * self.weight.shape[1] * (self.lmax + 1) * len(basis.columns)
+        slab += backend.mixing_bytes(x * (1 + self.conjugates), w * backend.complex.itemsize)
         return Footprint(frozenset([basis, *self._by_spin]), x + z, x + 2 * y + z + smooth + slab)
 
     @cached_property

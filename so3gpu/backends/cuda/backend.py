@@ -1,7 +1,7 @@
 """The array backend on CuPy, with fused kernels for its gathers, its mixing and its activation."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from importlib import import_module
@@ -13,7 +13,7 @@ from so3gpu import limits
 from so3gpu.backends.arrays import ArrayBackend, Channels, tables
 from so3gpu.backends.arrays.tables import round_up
 from so3gpu.backends.base import Coefficients, Pointwise
-from so3gpu.backends.cuda import blas, kernels, layouts
+from so3gpu.backends.cuda import blas, kernels, layouts, streams
 from so3gpu.backends.cuda.devices import load_cupy
 from so3gpu.backends.cuda.kernels import FIELDS, TILE
 from so3gpu.backends.cuda.layouts import Indices, Packed, Table
@@ -32,7 +32,8 @@ class CudaBackend(ArrayBackend):
         self.index = int(device.partition(":")[2])
         self._cufft = import_module("cupyx.scipy.fft")
         self._launch, self._source = kernels.Launcher(self.xp), kernels.fixed_source(dtype)
-        self._capacity = self.xp.cuda.Device(self.index).mem_info[1]
+        with self.current() as gpu:
+            self._capacity, self._copying = gpu.mem_info[1], self.xp.cuda.Stream(non_blocking=True)
         self._chosen: dict[tuple[int, ...], Array] = {}
         self._offsets: dict[tuple[int, int], Array] = {}
 
@@ -42,6 +43,9 @@ class CudaBackend(ArrayBackend):
     def asarray(self, array: Any, dtype: Any = None) -> Array:
         with self.current():
             return super().asarray(array, dtype)
+
+    def prefetch(self, batches: Iterable[dict[str, np.ndarray]]) -> Iterator[dict[str, Array]]:
+        return streams.prefetch(self, self._copying, batches)
 
     def to_host(self, array: Array) -> np.ndarray:
         return self.xp.asnumpy(array)
@@ -65,6 +69,9 @@ class CudaBackend(ArrayBackend):
         rings = self.rings_bytes(basis)
         planes = self._planes_bytes(basis)
         return products * self.complex.itemsize + 2 * rings + planes * (1 + (planes != rings))
+
+    def mixing_bytes(self, inputs: int, weights: int) -> int:
+        return inputs + weights
 
     def mixed_bytes(self, lmax: int, order: int) -> int:
         return layouts.packed_size(lmax, order) * self.complex.itemsize

@@ -36,3 +36,14 @@ def check_gpu(index: int) -> None:
     if index >= (count := count_gpus()):
         found = ", ".join(["cpu", *(f"cuda:{k}" for k in range(count))])
         raise InputError(f"there is no device cuda:{index}: choose from {found}")
+
+
+def describe_gpu(index: int) -> str:
+    """A GPU's name and memory, and the newest CUDA that its driver runs."""
+    runtime = load_cupy().cuda.runtime
+    facts, (major, rest) = (
+        runtime.getDeviceProperties(index),
+        divmod(runtime.driverGetVersion(), 1000),
+    )
+    memory = f"{facts['totalGlobalMem'] / 1e9:.0f} GB"
+    return f"{facts['name'].decode()}, {memory}, driver for CUDA {major}.{rest // 10}"
