@@ -142,7 +142,7 @@ class Layer(ABC):
 
 
 def _placed(forward: Callable[..., tuple[Array, Backward]]) -> Any:
-    """A ``forward`` that makes its layer's device current, both ways."""
+    """A ``forward`` that makes its layer's device current both ways, and moves ``dy`` there."""
 
     @wraps(forward)
     def placed(self: Layer, *arguments: Any, **options: Any) -> tuple[Array, Backward]:
@@ -151,7 +151,7 @@ def _placed(forward: Callable[..., tuple[Array, Backward]]) -> Any:
 
         def placed_backward(dy: Array) -> Array:
             with self.backend.current():
-                return backward(dy)
+                return backward(self.backend.asarray(dy))
 
         return y, placed_backward
 

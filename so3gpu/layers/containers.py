@@ -52,7 +52,6 @@ class Residual(Sequential):
         y[:, :width] += update
 
         def backward(dy: Array) -> Array:
-            dy = self.backend.asarray(dy)
             return inner(dy[:, :width]) + dy
 
         return y, backward
@@ -69,7 +68,6 @@ class Skip(Sequential):
             raise InputError(f"a skip cannot join {y.shape} to {x.shape}: pool back to its lmax")
 
         def backward(dy: Array) -> Array:
-            dy = self.backend.asarray(dy)
             return inner(dy[:, :width]) + dy[:, width:]
 
         return self.backend.xp.concatenate([y, x], axis=1), backward

@@ -183,6 +183,8 @@ class Lift(Layer):
         super().__init__(device, dtype)
         self.lmax, self.spins = check_degree(lmax), check_spins(spins, lmax)
         self.order = max(map(abs, self.spins))
+        self._scalars = self.backend.asarray(np.equal(self.spins, 0)[:, None, None], bool)
+        self._masks: dict[int, Array] = {}
 
     def forward(self, x: Array, training: bool = True) -> tuple[Array, Backward]:
         x = self.spectra(x, len(self.spins), self.lmax)
@@ -196,9 +198,11 @@ class Lift(Layer):
 
     def _places(self, order: int) -> Array:
         """1 at the coefficients ``[channel, l, m, n]`` that a field of each spin has."""
-        n = np.arange(-order, order + 1)
-        places = [support(self.lmax, spin)[..., None] & (n == spin) for spin in self.spins]
-        return self.backend.asarray(np.stack(places))
+        if order not in self._masks:
+            n = np.arange(-order, order + 1)
+            places = [support(self.lmax, spin)[..., None] & (n == spin) for spin in self.spins]
+            self._masks[order] = self.backend.asarray(np.stack(places))
+        return self._masks[order]
 
 
 class Smooth(Lift):
@@ -213,10 +217,9 @@ class Smooth(Lift):
         order = x.shape[-1] // 2
         if order < self.order:
             raise InputError(f"signals of order {order} have no spin {self.order}: raise the order")
-        scalars = self.backend.asarray(np.equal(self.spins, 0)[:, None, None], bool)
 
         def real_scalars(c: Array) -> Array:
-            return self.backend.xp.where(scalars, real_part(c), c)
+            return self.backend.xp.where(self._scalars, real_part(c), c)
 
         return real_scalars(self._lower(x)), lambda dy: self._lift(real_scalars(dy), order)
 

@@ -23,7 +23,6 @@ class Normalize(Layer):
         scale = (inner(x, x, weights) + EPSILON) ** -0.5
 
         def backward(dy: Array) -> Array:
-            dy = self.backend.asarray(dy)
             return scale * (dy - scale**2 * inner(x, dy, 1) * weights * x)
 
         return scale * x, backward
@@ -47,4 +46,4 @@ class Dropout(Layer):
             keep = self.backend.asarray(
                 (draws[self._first_sample :] >= self.rate) / (1 - self.rate)
             )
-        return x * keep, lambda dy: self.backend.asarray(dy) * keep
+        return x * keep, lambda dy: dy * keep

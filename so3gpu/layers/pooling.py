@@ -15,4 +15,4 @@ class Pool(Layer):
     def forward(self, x: Array, training: bool = True) -> tuple[Array, Backward]:
         x = self.backend.asarray(x, self.backend.complex)
         before = lmax_of(x)
-        return resize(x, self.lmax), lambda dy: resize(self.backend.asarray(dy), before)
+        return resize(x, self.lmax), lambda dy: resize(dy, before)
