@@ -47,7 +47,7 @@ def inspect(
     ] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of text.")] = False,
 ) -> None:
-    """Show the grid, times, levels, fields and missing values of files."""
+    """Show the grid, times and fields that files hold."""
     from so3gpu import data
     from so3gpu.data.summary import describe, summarise
 
@@ -67,7 +67,7 @@ def extract(
     every: Every = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Copy fields, by default all, into one plain netCDF file."""
+    """Copy fields into one plain netCDF file. By default, all."""
     _Job(files, out, overwrite, field, level, member, start, until, every).run(lambda piece: piece)
 
 
@@ -91,7 +91,7 @@ def regrid(
     every: Every = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Bring fields, by default all, to another grid without aliasing."""
+    """Bring fields to another grid. By default all, and never with aliasing."""
     from so3gpu import data, fields
     from so3gpu.fields.resampling import parse_grid
 
@@ -118,7 +118,7 @@ def rotate(
     until: Until = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Rotate fields, by default all, with the sphere. Vectors turn too."""
+    """Rotate fields with the sphere. By default all; vectors turn too."""
     from scipy.spatial.transform import Rotation
 
     from so3gpu import fields
@@ -141,7 +141,7 @@ def truncate(
     until: Until = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Remove the degrees above --lmax from fields, by default all."""
+    """Remove the degrees above --lmax. By default, from all fields."""
     from so3gpu import fields
 
     job = _Job(files, out, overwrite, field, level, member, start, until)
@@ -186,7 +186,7 @@ helmholtz = _derivative(
     "helmholtz",
     1,
     ["stream_function", "velocity_potential"],
-    "Split the wind into rotational and divergent parts, with potentials.",
+    "Split the wind into rotational and divergent parts. Their potentials are written too.",
 )
 
 
@@ -201,7 +201,7 @@ def spectrum(
     until: Until = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write the power by degree of the wind, rotational and divergent."""
+    """Write the power of the wind by degree. A vector has a rotational and a divergent part."""
     from so3gpu import fields
 
     def power(first: "xr.DataArray", second: "xr.DataArray | None" = None) -> list["xr.DataArray"]:

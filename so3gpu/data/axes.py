@@ -77,7 +77,8 @@ class Plane:
     def columns(self) -> np.ndarray:
         """The columns that remain when a repeated meridian keeps its smallest longitude."""
         longitude = self.all_longitudes
-        return np.flatnonzero(longitude < longitude.min() + 360 - 90 / longitude.size)
+        first = np.sort(np.unique(longitude, return_index=True)[1])
+        return first[longitude[first] < longitude.min() + 360 - 90 / longitude.size]
 
     @property
     def seam(self) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Arrays whose frames stay in their files until they are indexed."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ from xarray.core import indexing
 
 from so3gpu.data.axes import Plane
 from so3gpu.data.pieces import Piece
+from so3gpu.data.reader import Reader
 from so3gpu.data.staggered import unstagger
 from so3gpu.data.times import format_time
 from so3gpu.data.units import convert_units
@@ -18,8 +18,6 @@ from so3gpu.errors import InputError
 
 _BLOCK_VALUES = 2**22  # Read at once, so that a time series at one point needs little memory.
 _UNWRITTEN = 1e30  # netCDF's default fill value, which files do not declare, is larger.
-_OPEN_FILES = 8  # Each open netCDF-4 variable keeps a cache of many megabytes.
-_recent: deque[xr.Dataset] = deque()
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +58,7 @@ class Series:
     times: np.ndarray
     plane: Plane
     units: str
+    reader: Reader
 
     def read(self, frames: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """Distinct, sorted frames. One that no file holds is all NaN."""
@@ -87,7 +86,7 @@ class Series:
     def _load(self, piece: Piece, indices: np.ndarray) -> np.ndarray:
         """Frames of one piece, on the common grid and in the common units."""
         try:
-            values = _read_piece(piece, indices)
+            values = self.reader.read(piece, indices)
         except (OSError, RuntimeError, ValueError, EOFError) as error:
             raise InputError(
                 f"cannot read {piece.name} from {piece.label} ({error}): "
@@ -156,30 +155,3 @@ class Stack(xr.backends.BackendArray):
 
 def _as_slice(index: Any, picks: np.ndarray) -> slice | np.ndarray:
     return index if isinstance(index, slice) else picks
-
-
-def _read_piece(piece: Piece, indices: np.ndarray) -> np.ndarray:
-    _note_use(piece.dataset)
-    variable, timeline = piece.variable.isel(piece.where), piece.timeline
-    if timeline is None or timeline.dim is None:
-        frame = variable.compute().transpose(*piece.plane.dims).values
-        return np.broadcast_to(frame, (indices.size, *frame.shape))
-    places, order = np.unique(timeline.places[indices], return_inverse=True)
-    # Zarr fetches scattered chunks together, where netCDF is slow on anything but plain slices.
-    reads = [places] if "chunks" in variable.encoding else _runs(places)
-    dims = (timeline.dim, *piece.plane.dims)
-    parts = [variable.isel({dims[0]: read}).compute().transpose(*dims).values for read in reads]
-    return np.concatenate(parts)[order]
-
-
-def _runs(places: np.ndarray) -> Iterator[slice]:
-    for run in np.split(places, np.flatnonzero(np.diff(places) != 1) + 1):
-        yield slice(run[0], run[-1] + 1)
-
-
-def _note_use(dataset: xr.Dataset) -> None:
-    """Close the file that was opened longest ago. xarray opens it again when it is needed."""
-    if dataset.encoding.get("reopens") and not any(dataset is other for other in tuple(_recent)):
-        _recent.append(dataset)
-        if len(_recent) > _OPEN_FILES:
-            _recent.popleft().close()

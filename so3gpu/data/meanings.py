@@ -92,14 +92,15 @@ def height(name: str, attrs: Attrs) -> str:
     """The level of a variable as text, such as ``"500 hPa"``, or an empty text if unknown."""
     match = _HEIGHT_IN_NAME.search(name.lower())
     metres = next(filter(None, match.groups())) if match else _HEIGHTS.get(name.lower())
-    if metres and attrs.get("level_units", "m") == "m":
+    # The name comes first, since xarray hands one variable's scalar level to all in a dataset.
+    if metres:
         return f"{metres} m"
-    if "level_units" not in attrs:
+    level, units = attrs.get("level"), attrs.get("level_units")
+    if level is None or units is None:
         return ""
-    level = attrs["level"]
-    # Models put their lowest level at 9.998 m, where others say 10.
-    level = f"{float(f'{level:.3g}'):g}" if attrs["level_units"] == "m" else level
-    return f"{level} {attrs['level_units']}".strip()
+    if units == "m" and not isinstance(level, str):
+        level = f"{float(f'{level:.3g}'):g}"  # A model's lowest level at 9.998 m is others' 10 m.
+    return f"{level} {units}".strip()
 
 
 def same_height(one: str, other: str) -> bool:

@@ -79,14 +79,14 @@ def find_fields(dataset: xr.Dataset, name: str, batched: bool = False) -> list[F
     """
     fields = _candidates(dataset, name)
     stems = {tuple(_without_level(dataset, v) for v in field.variables) for field in fields}
-    if len(stems) > 1:
+    if len(stems) > 1 or len(fields) > len({field.variables[0] for field in fields}):
         raise _ambiguous(name, fields)
     for field in [] if batched else fields:
         for variable in field.variables:
             require_single(dataset[variable])
     if len(fields) == 1:
         return [replace(fields[0], name=name)]
-    return [replace(field, name=f"{name}_{field.level.split()[0]}") for field in fields]
+    return [replace(f, name=f"{name}_{dataset[f.variables[0]].attrs['level']}") for f in fields]
 
 
 def match_field(dataset: xr.Dataset, field: Field) -> Field:

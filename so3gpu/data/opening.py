@@ -13,6 +13,7 @@ from so3gpu.data.axes import Plane
 from so3gpu.data.lazy import Catalogue, Series, Stack
 from so3gpu.data.meanings import vector_pairs
 from so3gpu.data.pieces import Piece, cut
+from so3gpu.data.reader import Reader
 from so3gpu.data.selection import (
     Variables,
     distinct,
@@ -27,6 +28,7 @@ from so3gpu.data.times import calendar_of
 from so3gpu.data.units import convert_units
 from so3gpu.data.writing import COORDINATE_ATTRS, portable_attrs
 from so3gpu.errors import InputError
+from so3gpu.limits import memory_budget
 
 Levels: TypeAlias = float | str | Sequence[float | str] | None
 
@@ -88,8 +90,11 @@ def open_all(paths: Sources, level: Levels = None, member: Any = None) -> xr.Dat
         "longitude": xr.Variable("longitude", plane.longitude, COORDINATE_ATTRS["longitude"]),
     }
     catalogues: dict[tuple, Catalogue] = {}
+    series_count = len({(p.name, p.level, p.member, p.step) for g in variables.values() for p in g})
+    room = memory_budget() // (4 * series_count)
     arrays = {
-        name: _join(pieces, times, plane, coords, catalogues) for name, pieces in variables.items()
+        name: _join(pieces, times, plane, coords, catalogues, room)
+        for name, pieces in variables.items()
     }
     dataset = xr.Dataset(arrays, coords)
     dataset.encoding["left_out"] = {k: why for k, why in left_out.items() if k not in variables}
@@ -200,7 +205,7 @@ def _common_times(pieces: Iterable[Piece]) -> tuple[np.ndarray, dict[str, str]]:
     kinds = {}
     for timeline, label in timelines.items():
         calendar = calendar_of(timeline.values)
-        undated = f"times that are not dates ({timeline.units or timeline.values.dtype.kind})"
+        undated = f"times that are not dates ({timeline.units or 'no units'})"
         dated = f"the {calendar} calendar" + " with forecast steps" * (timeline.step is not None)
         kinds[dated if calendar else undated] = label
     if len(kinds) > 1:
@@ -219,7 +224,7 @@ def _common_times(pieces: Iterable[Piece]) -> tuple[np.ndarray, dict[str, str]]:
 
 
 def _join(
-    pieces: list[Piece], times: np.ndarray, plane: Plane, coords: dict, catalogues: dict
+    pieces: list[Piece], times: np.ndarray, plane: Plane, coords: dict, catalogues: dict, room: int
 ) -> xr.Variable:
     """One lazy variable. Its axes of levels and members, if any, are added to ``coords``."""
     first = pieces[0]
@@ -240,7 +245,7 @@ def _join(
         key = tuple(piece.timeline for piece in group)
         if key not in catalogues:
             catalogues[key] = Catalogue.of(group, times)
-        series[place] = Series(group, catalogues[key], times, plane, units)
+        series[place] = Series(group, catalogues[key], times, plane, units, Reader(room))
     _check_duplicates(next(one for one in series.flat if one is not None))
     dims = [_axis(key, values, level_units, coords) for key, values in axes.items()]
     data = indexing.LazilyIndexedArray(Stack(series))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from so3gpu.data.axes import Plane, find_plane, pressure_scale, role_of
+from so3gpu.data.axes import Plane, find_plane, has_plane, pressure_scale, role_of
 from so3gpu.data.times import calendar_of, decode_times
 from so3gpu.data.units import conversion, units_of
 from so3gpu.errors import InputError
@@ -67,10 +67,13 @@ class _Choice:
 def cut(label: str, dataset: xr.Dataset, left_out: dict[str, str]) -> Iterator[Piece]:
     """The pieces of every variable on a global grid. ``left_out`` gets the reasons for the rest."""
     bounds = {v.attrs.get(key) for v in dataset.variables.values() for key in ("bounds", "edges")}
+    # Some files do not mark their coordinates as such. Beside marked ones, sin_lat is a field.
+    unmarked = not has_plane(dataset.coords.variables)
     coords = {
         name: variable
         for name, variable in dataset.variables.items()
-        if name not in bounds and (name in dataset.coords or _is_stray_coordinate(name, variable))
+        if name not in bounds
+        and (name in dataset.coords or _is_stray_coordinate(name, variable, unmarked))
     }
     # Variables with the same axes share one layout, which keeps a store of hundreds quick.
     layouts: dict[tuple, _Layout] = {}
@@ -80,6 +83,8 @@ def cut(label: str, dataset: xr.Dataset, left_out: dict[str, str]) -> Iterator[P
         if not variable.ndim or variable.dtype.kind not in "biuf":
             continue
         own = _coordinates_of(variable, coords)
+        if variable.ndim == 1 and variable.dims[0] in own and not has_plane(own):
+            continue  # Weights, or the coefficients of levels.
         key = (variable.dims, tuple(own))
         try:
             if "refusal" in variable.encoding:
@@ -92,11 +97,10 @@ def cut(label: str, dataset: xr.Dataset, left_out: dict[str, str]) -> Iterator[P
             left_out.setdefault(str(name), reason)
 
 
-def _is_stray_coordinate(name: Hashable, variable: xr.Variable) -> bool:
-    """Whether a data variable is a coordinate that its file does not mark as one."""
+def _is_stray_coordinate(name: Hashable, variable: xr.Variable, horizontal: bool) -> bool:
     role = role_of(name, variable)
     if role in ("latitude", "longitude"):
-        return variable.ndim == 1 or role_of("", variable) == role or len(str(name)) < 10
+        return horizontal or variable.ndim == 1
     return role in ("time", "expver") and variable.ndim <= 1
 
 
@@ -251,10 +255,11 @@ class _Layout:
             dim = (long or self.free)[0]
             self.free.remove(dim)
             coord = self.coords.get(dim, xr.Variable([dim], np.arange(self.sizes[dim])))
-            values = decode_times(coord)
+            is_span = self.roles.get(dim) == "step" and (units_of(coord) or coord.dtype.kind == "m")
+            values = _spans(coord) if is_span else decode_times(coord)
             if values.dtype.kind not in "iufmM":  # Names such as those of seasons have no order.
                 values = np.arange(values.size)
-            units = units_of(coord)
+            units = "forecast step" if is_span else units_of(coord)
             self.timelines = [_Choice({}, Timeline(values, dim, np.arange(values.size), units))]
 
 

@@ -54,6 +54,8 @@ def format_time(time: Any) -> str:
     time = np.asarray(time)[()]
     if isinstance(time, np.datetime64):
         return str(time.astype("datetime64[s]")).replace("T", " ").removesuffix(":00")
+    if isinstance(time, np.timedelta64):
+        return f"step {format_duration(time)}"
     if hasattr(time, "calendar"):
         return time.isoformat(" ", "seconds").removesuffix(":00")
     return f"time {time:g}" if isinstance(time, np.number) else f"time {time}"
@@ -116,7 +118,7 @@ def frame_pairs(
     steps = np.array([_in_seconds(offset) for offset in offsets])
     if not steps.any():
         return np.repeat(frames[:, None], steps.size, axis=1)
-    if not has_dates(dataset):
+    if not has_dates(dataset) and dataset["time"].dtype.kind != "m":
         raise InputError(
             "the frames have no dates, so they cannot be paired across time: "
             "use a lead of 0h, or data with a CF time axis"
@@ -135,7 +137,7 @@ def decode_times(variable: xr.Variable) -> np.ndarray:
     values, units = variable.values, units_of(variable)
     if values.dtype.kind in "fM" and np.isnan(values).any():
         raise InputError("its time axis has missing values: the file may be incomplete")
-    if units.startswith("day as %Y%m%d"):
+    if units.startswith("day as %Y%m%d") or (not units and _are_day_numbers(values)):
         days = pd.to_datetime(values.ravel().astype(int).astype(str), format="%Y%m%d")
         values = (days + pd.to_timedelta(values.ravel() % 1, "D")).values.reshape(values.shape)
     elif values.dtype.kind in "iuf" and " since " in units.lower():
@@ -172,6 +174,13 @@ def _from_cf(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
     except (ValueError, OverflowError):
         return values
     return dates.reshape(values.shape)
+
+
+def _are_day_numbers(values: np.ndarray) -> bool:
+    """Whether these are integers such as 20260101, as in some monthly ERA5 downloads."""
+    if values.dtype.kind not in "iu" or not ((values > 18e6) & (values < 22e6)).all():
+        return False
+    return not pd.to_datetime(values.ravel().astype(str), format="%Y%m%d", errors="coerce").hasnans
 
 
 def _is_iso_day(value: object) -> bool:

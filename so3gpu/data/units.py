@@ -111,6 +111,7 @@ def _parse(units: str) -> tuple[float, float, dict[str, int]]:
     """Size and zero in SI units, and their powers. An unknown word is a unit of its own."""
     text = re.sub(r"\*\*|[\^{}]", "", units.strip().lower()).replace(" per ", "/")
     text = re.sub(r"^\(?0 ?- ?1\)?$", "1", text)
+    text = re.sub(r"^[a-z]{4,} ?\((\w+)\)$", r"\1", text)  # As in "Hectopascal(hPa)".
     text = re.sub(r"\bms-1", "m s-1", text)  # In these files it never means "per millisecond".
     if thermometer := _TEMPERATURE.fullmatch(text):
         return *_THERMOMETERS[thermometer[1][0]], {"K": 1}

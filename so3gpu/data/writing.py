@@ -100,6 +100,9 @@ def _encoded(dataset: xr.Dataset) -> xr.Dataset:
             stored.encoding = {"units": "seconds since 1970-01-01", "calendar": calendar}
             stored.encoding["dtype"] = np.dtype(np.int64)
             stored = xr.coders.CFDatetimeCoder().encode(stored)
+        elif stored.dtype.kind == "m" and "time" in stored.dims:
+            stored.encoding = {"units": "seconds", "dtype": np.dtype(np.int64)}
+            stored = xr.coders.CFTimedeltaCoder().encode(stored)
         stored.encoding = {"_FillValue": None} if name in dataset.coords else {}
         variables[name] = stored
     attrs = portable_attrs(dataset.attrs) | {"Conventions": "CF-1.11"}

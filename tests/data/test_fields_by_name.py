@@ -124,6 +124,7 @@ def test_a_member_is_chosen(read):
         ("kt", "km/h", 18.52),
         ("Deg C", "K", 283.15),
         ("degrees_Celsius", "degF", 50),
+        ("Hectopascal(hPa)", "Pa", 1000),
         ("MB", "Pa", 1000),
         ("N m**-2", "Pa", 10),
         ("G/KG", "kg kg**-1", 0.01),

@@ -145,6 +145,11 @@ def test_coordinates_may_be_a_mesh_in_data_variables(read):
         read(raw)
 
 
+def test_a_function_of_latitude_is_a_field_and_a_repeated_label_is_a_seam():
+    raw = winds().assign(sin_lat=winds().t2m[0].drop_vars("time")).isel(longitude=[*range(12), 0])
+    assert data.open_fields(raw).sin_lat.shape == (4, 7, 12)
+
+
 def test_a_rotated_pole_is_not_taken_for_the_true_one():
     with pytest.raises(InputError, match="rotated pole"):
         data.open_fields(winds().rename(latitude="rlat", longitude="rlon"))

@@ -11,6 +11,7 @@ import xarray as xr
 from sample_fields import complex_wind, winds
 
 from so3gpu import InputError, data
+from so3gpu.data import reader
 
 
 @pytest.mark.parametrize("unlimited", [[], ["time"]])
@@ -64,6 +65,18 @@ def test_frames_that_were_never_written_are_missing(save):
     dataset = data.open_fields(path)
     with pytest.raises(InputError, match="t2m is wholly missing at 2026-01-02 00:00"):
         data.read_filled(dataset, data.find_field(dataset, "t2m"), range(5))
+
+
+def test_chunks_of_many_frames_are_unpacked_once(save, monkeypatch):
+    clean, fetched = winds(12), []
+    path = save(clean, encoding={"t2m": {"zlib": True, "chunksizes": (5, 4, 4)}})
+    fetch = reader._fetch
+    monkeypatch.setattr(reader, "_LIBRARY_CACHE", 0)
+    monkeypatch.setattr(reader, "_fetch", lambda *args: fetched.append(args) or fetch(*args))
+    dataset = data.open_fields(path)
+    np.testing.assert_array_equal([frame.values for frame in dataset.t2m], clean.t2m)
+    assert len(fetched) == 3
+    np.testing.assert_array_equal(dataset.t2m[[11, 0, 6, 4]], clean.t2m[[11, 0, 6, 4]])
 
 
 def write_grib(path, messages, edition=2):

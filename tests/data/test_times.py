@@ -73,6 +73,18 @@ def test_time_encodings_give_exact_hours(values, units):
     np.testing.assert_array_equal(with_times(values, units=units).time, expected)
 
 
+def test_whole_numbers_that_spell_days_are_dates():
+    assert data.format_time(with_times(20260101 + 100 * np.arange(4)).time[3]) == "2026-04-01 00:00"
+
+
+def test_steps_without_a_start_still_pair(tmp_path):
+    raw = winds().rename(time="step").assign_coords(step=("step", [0, 6, 18, 24], {"units": "h"}))
+    path, dataset = tmp_path / "steps.nc", data.open_fields(raw)
+    data.write_pieces([dataset.isel(time=[0]), dataset.isel(time=[1, 2, 3])], path)
+    np.testing.assert_array_equal(xr.load_dataset(path, decode_timedelta=True).time, dataset.time)
+    assert data.frame_pairs(dataset, ["0h", "6h"]).tolist() == [[0, 1], [2, 3]]
+
+
 def test_dates_beyond_nanoseconds_are_kept():
     dataset = with_times(np.arange(4), units="days since 2299-12-30", calendar="standard")
     assert data.format_time(dataset.time.values[-1]) == "2300-01-02 00:00"

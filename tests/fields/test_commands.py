@@ -49,7 +49,7 @@ def test_inspect_reports_what_it_found():
     ):
         assert fact in text
     summary = json.loads(run("inspect gaps.nc --json --field wind --level 850"))
-    assert [(f["spin"], f["level"]) for f in summary["fields"]] == [(1, "850")]
+    assert [(f["spin"], f["axes"]) for f in summary["fields"]] == [(1, [])]
 
 
 def test_inspect_sees_months_as_one_step():

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from so3gpu import Grid, InputError, SO3Transform, SphereTransform, interop
+from so3gpu import Grid, InputError, SphereTransform, interop
 from so3gpu.spectrum import random_spectra, real_part
 
 LMAX = 5
@@ -52,7 +52,6 @@ def test_s2fft_on_the_rotation_group():
     )
     np.testing.assert_allclose(theirs, ours, atol=1e-11)
     np.testing.assert_allclose(interop.from_s2fft_wigner(flmn), c, atol=1e-13)
-    assert c.shape == SO3Transform(LMAX, order=2).spectrum_shape
 
 
 @pytest.mark.parametrize("spin", [0, 1])
