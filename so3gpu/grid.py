@@ -57,20 +57,24 @@ class Grid:
     @classmethod
     def gaussian(cls, n_latitude: int, n_longitude: int | None = None) -> Grid:
         """Gauss-Legendre rings from north to south, by default with twice as many longitudes."""
-        return cls._complete("gaussian", n_latitude, n_longitude or 2 * n_latitude)
+        return cls._complete("gaussian", n_latitude, n_longitude)
 
     @classmethod
     def equiangular(
         cls, n_latitude: int, n_longitude: int | None = None, poles: bool = True
     ) -> Grid:
         """Equally spaced rings from north to south, with both poles or cell-centred."""
-        n_longitude = n_longitude or 2 * (n_latitude - poles)
         return cls._complete("poles" if poles else "centred", n_latitude, n_longitude)
 
     @classmethod
-    def _complete(cls, kind: str, n_latitude: int, n_longitude: int) -> Grid:
-        if n_latitude < 1 + (kind == "poles") or n_longitude < 1:
-            raise InputError(f"{n_latitude} x {n_longitude} points are too few for a grid")
+    def _complete(cls, kind: str, n_latitude: int, n_longitude: int | None) -> Grid:
+        bands = n_latitude - (kind == "poles")
+        n_longitude = 2 * bands if n_longitude is None else n_longitude
+        if not all(isinstance(n, int | np.integer) and n > 0 for n in (bands, n_longitude)):
+            raise InputError(
+                "a grid needs whole numbers of latitudes and longitudes, at least 1 (2 with "
+                f"poles), not {n_latitude} x {n_longitude}"
+            )
         return cls(kind, n_latitude, tuple(range(n_latitude)), tuple(range(n_longitude)))
 
     def __repr__(self) -> str:

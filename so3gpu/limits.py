@@ -70,7 +70,7 @@ def _parse_threads(text: str) -> int:
 
 
 def _parse_size(text: str) -> int:
-    match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?) *([kmgt]i?)?b?", text.strip().lower())
+    match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d\d?)?) *([kmgt]i?)?b?", text.strip().lower())
     size = int(float(match[1]) * _UNITS[match[2] or ""]) if match else 0
     if size < 1:
         raise InputError(f"the memory budget must be a size such as 4GB or 500MB, not {text!r}")

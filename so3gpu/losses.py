@@ -59,9 +59,10 @@ def cross_entropy(scores: Array, labels: Sequence[int]) -> tuple[Array, Array]:
 
 
 def area_weights(grid: Grid, valid: np.ndarray | None = None) -> np.ndarray:
-    """Weights ``[..., latitude, longitude]`` that sum to 1 over the ``valid`` points."""
+    """Weights ``[..., latitude, longitude]`` that sum to 1 over the ``valid`` points, if any."""
     weights = grid.area_weights[:, None] * (np.ones(grid.shape) if valid is None else valid)
-    return weights / weights.sum(axis=(-2, -1), keepdims=True)
+    total = weights.sum(axis=(-2, -1), keepdims=True)
+    return weights / (total + (total == 0))
 
 
 def paper_mse(prediction: Array, target: Array, grid: Grid) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from so3gpu.errors import InputError
 from so3gpu.layers import Layer
 from so3gpu.spectrum import Array
 
@@ -64,6 +65,12 @@ class Adam:
     ) -> None:
         self.model, self.clip, self.betas, self.epsilon = model, clip, betas, epsilon
         self.schedule = learning_rate if callable(learning_rate) else lambda _: learning_rate
+        sizes = self.schedule(0), weight_decay, clip or 0, *betas
+        if not (all(size >= 0 for size in sizes) and max(betas) < 1 and epsilon > 0):
+            raise InputError(
+                "Adam needs a learning_rate, weight_decay and clip of at least 0, betas from 0 to "
+                "below 1, and an epsilon above 0"
+            )
         self.steps = 0
         with model.backend.current():
             self.moments = model.backend.xp.zeros((2, model.flat.value.size), model.backend.real)

@@ -39,7 +39,8 @@ def available_devices() -> list[str]:
 def backend_of(array: Any) -> Backend:
     """The backend that an array lives on, in its precision."""
     device = f"cuda:{array.device.id}" if hasattr(array, "__cuda_array_interface__") else "cpu"
-    return get_backend(device, "float32" if array.dtype.char in "efF" else "float64")
+    single = np.dtype(getattr(array, "dtype", float)).char in "efF"
+    return get_backend(device, "float32" if single else "float64")
 
 
 def on_device(function: Function) -> Function:

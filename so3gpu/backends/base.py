@@ -100,6 +100,8 @@ class Backend(ABC):
 
     def checked(self, array: Any, shape: tuple[int | str, ...], name: str) -> Array:
         """A caller's array on this device. In ``shape`` text is any length, ``"..."`` any axes."""
+        if np.ma.is_masked(array):
+            raise InputError(f"{name} must have no masked points: fill them, as with filled(0)")
         array = self.asarray(array)
         fixed = shape[1:] if shape[0] == "..." else shape
         found = array.shape[-len(fixed) :] if shape[0] == "..." else array.shape

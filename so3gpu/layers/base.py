@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any
@@ -19,6 +20,9 @@ from so3gpu.wigner import Basis
 
 Backward = Callable[[Array], Array]
 """Maps the output's gradient to the input's, and adds into the parameters' gradients."""
+
+OUTER_SPARE: ContextVar[int] = ContextVar("outer_spare", default=2**63)
+"""What the containers around the running layer leave of the memory budget."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +126,7 @@ class Layer(ABC):
             self._needs[key] = self.memory(batch, training)
         budget, job = self.backend.memory_budget(), f"{type(self).__name__} on a batch of {batch}"
         check_memory(self._needs[key], budget, job, "the batch size, lmax, order or channels")
-        return budget - self._needs[key]
+        return min(budget - self._needs[key], OUTER_SPARE.get())
 
     def spectra(self, x: Array, channels: int, lmax: int, batch: int | str = "batch") -> Array:
         """A caller's spectra on this device, after checking their shape."""
@@ -142,16 +146,17 @@ class Layer(ABC):
 
 
 def _placed(forward: Callable[..., tuple[Array, Backward]]) -> Any:
-    """A ``forward`` that makes its layer's device current both ways, and moves ``dy`` there."""
+    """A ``forward`` that makes its layer's device current both ways, and checks ``dy``."""
 
     @wraps(forward)
     def placed(self: Layer, *arguments: Any, **options: Any) -> tuple[Array, Backward]:
         with self.backend.current():
             y, backward = forward(self, *arguments, **options)
+        shape = y.shape
 
         def placed_backward(dy: Array) -> Array:
             with self.backend.current():
-                return backward(self.backend.asarray(dy))
+                return backward(self.backend.checked(dy, shape, "the output's gradient"))
 
         return y, placed_backward
 

@@ -1,7 +1,7 @@
 """Wiring. With these, a model needs no gradient code of its own."""
 
 from so3gpu.errors import InputError
-from so3gpu.layers.base import Backward, Layer
+from so3gpu.layers.base import OUTER_SPARE, Backward, Layer
 from so3gpu.spectrum import Array
 
 
@@ -16,14 +16,16 @@ class Sequential(Layer):
         _ = self.flat  # Move the parameters now, before anyone holds a view of them.
 
     def forward(self, x: Array, training: bool = True) -> tuple[Array, Backward]:
-        self.spare_memory(len(x), training)
-        steps = []
-        for layer in self.layers:
-            if training:
-                x, step = layer.forward(x)
-                steps.append(step)
-            else:
-                x = layer(x)
+        steps, outer = [], OUTER_SPARE.set(self.spare_memory(len(x), training))
+        try:
+            for layer in self.layers:
+                if training:
+                    x, step = layer.forward(x)
+                    steps.append(step)
+                else:
+                    x = layer(x)
+        finally:
+            OUTER_SPARE.reset(outer)
 
         def backward(dy: Array) -> Array:
             if not training:

@@ -45,6 +45,7 @@ class Convolution(FilterLayer):
     def forward(self, x: Array, training: bool = True) -> tuple[Array, Backward]:
         xp, inputs, outputs = self.backend.xp, len(self.in_spins), len(self.out_spins)
         x = self.spectra(x, inputs, self.lmax)
+        self.spare_memory(len(x), training)
         w = self.filter()[..., 0]
         if self.conjugates:
             # A network ends in few channels, so conjugate those instead of the inputs.

@@ -88,6 +88,6 @@ def _knot_degrees(knots: int | Sequence[float], lmax: int) -> np.ndarray:
             raise InputError(f"knots must be at least 1, not {knots}")
         return np.linspace(0, lmax, min(knots, lmax + 1))
     degrees = np.asarray(knots, float)
-    if degrees.ndim != 1 or not degrees.size or not (np.diff(degrees) > 0).all():
+    if degrees.ndim != 1 or not degrees.size or not (np.diff(degrees, prepend=-np.inf) > 0).all():
         raise InputError(f"knots must be a count, or a list of rising degrees, not {knots!r}")
     return degrees

@@ -167,8 +167,12 @@ class SmoothingLayer(FilterLayer):
         smooth = fields * backend.rings_bytes(next(iter(self._by_spin)))
         slab = backend.fixed_bytes(basis) + backend.work_bytes(basis)
         w = len(self.out_spins) * self.weight.shape[1] * (self.lmax + 1) * len(basis.columns)
-        slab += backend.mixing_bytes(x * (1 + self.conjugates), w * backend.complex.itemsize)
-        return Footprint(frozenset([basis, *self._by_spin]), x + z, x + 2 * y + z + smooth + slab)
+        w *= backend.complex.itemsize
+        slab += backend.mixing_bytes(x * (1 + self.conjugates), w)
+        # Between knots, the filter and its gradient are arrays of their own.
+        spread = 0 if self._interpolation is None else w
+        passing = x + 2 * y + z + smooth + slab + spread
+        return Footprint(frozenset([basis, *self._by_spin]), x + z + spread, passing)
 
     @cached_property
     def _tables(self) -> list[Table]:

@@ -44,6 +44,7 @@ def rotate(c: Array, rotation: Rotation | Sequence[Rotation]) -> Array:
     True
     """
     backend = backend_of(c)
+    c = backend.checked(c, ("...", "l", "m"), "spectra")
     xp, lmax = backend.xp, check_degree(lmax_of(c))
     alpha, beta, gamma = _euler_angles(rotation, c.shape[:-2])
     m = np.arange(-lmax, lmax + 1)[:, None, None]
@@ -73,6 +74,8 @@ def _real_product(backend: Backend, matrices: Array, band: Array) -> Array:
 def _euler_angles(rotation: Rotation | Sequence[Rotation], batch: tuple[int, ...]) -> np.ndarray:
     """ZYZ angles ``[3, rotation]``, from quaternions so that they stay exact at the poles."""
     listed = isinstance(rotation, list | tuple)
+    if not all(hasattr(r, "as_quat") for r in (rotation if listed else [rotation])):
+        raise InputError("a rotation must be a SciPy Rotation: see Rotation.from_matrix")
     quaternions = np.array([r.as_quat() for r in rotation]) if listed else rotation.as_quat()  # type: ignore[union-attr]
     if quaternions.ndim > 1 and quaternions.shape[:-1] not in (batch[:1], (1,)):
         raise InputError(
