@@ -139,7 +139,11 @@ def find_plane(variable: xr.Variable, coords: Mapping[Hashable, xr.Variable]) ->
     if latitude.ndim > 1 or longitude.ndim > 1 or latitude.dims == longitude.dims:
         raise InputError(f"it is on a curvilinear, rotated or projected grid: {_REGRID}")
     plane = Plane((latitude.dims[0], longitude.dims[0]), _degrees(latitude), _degrees(longitude))
-    _ = plane.grid  # Refuses a regional grid now.
+    if not plane.grid.lmax:
+        raise InputError(
+            f"its {latitude.size} x {longitude.size} points are a section or a mean, and not a "
+            "map: use global data"
+        )
     return plane
 
 

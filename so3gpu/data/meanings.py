@@ -27,11 +27,15 @@ _DIRECTIONS = {
 }
 # Quantities: their standard name, their usual names and their long name. * is the direction.
 _QUANTITIES = {
-    "current": (r".*sea_water.*velocity.*", r"\*(o|os|oe|on|cur|curr|gos|vel)", r".*\bcurrent.*"),
+    "current": (
+        r".*sea_water.*velocity.*",
+        r"\*_?(o|os|oe|on|cur|curr|current|gos|vel)",
+        r".*\bcurrent.*",
+    ),
     "wind": (
         r"(grid_)?\*_wind",
         r"(\d+m?_?)?\*(a|as|wnd|grd|_?wind|_?component_of(_neutral)?_wind)?(_?\d+(m|n|hpa|mb)?)*"
-        r"|wind_?\*(_?\d+m?)?|\*(grd|-component_of_wind)?_\w+",
+        r"|wind_?\*(_?\d+m?)?|\d*\*(_?grd_|-component_of_wind_|_gds)\w+",
         r"(?!.*(stress|shear|gust|tendency)).*\bwind\b.*",
     ),
     "temperature": (

@@ -23,12 +23,21 @@ def named(*names, **attrs):
         *("u,v", "U,V", "ua,va", "u100,v100", "10u,10v", "U10M,V10M", "u850,v850", "ugrd,vgrd"),
         *("UGRD_10maboveground,VGRD_10maboveground", "wind_u,wind_v", "uwind,vwind"),
         *("eastward_wind,northward_wind", "zonal_wind,meridional_wind", "x_wind,y_wind"),
+        *("10U_GDS0_SFC,10V_GDS0_SFC", "U_GRD_GDS0_HTGL,V_GRD_GDS0_HTGL"),
         "u-component_of_wind_isobaric,v-component_of_wind_isobaric",
     ],
 )
 def test_usual_names_of_the_wind(pair):
     u, v = pair.split(",")
     assert data.find_field(named(v, "vo", "w", u), "wind").variables == (u, v)
+
+
+@pytest.mark.parametrize("pair", ["uo,vo", "u_current,v_current", "u_ice,v_ice", "ust,vst"])
+def test_other_vectors_are_not_taken_for_the_wind(pair):
+    dataset = named(*pair.split(","))
+    assert [field.name for field in data.list_fields(dataset)] == [pair]
+    with pytest.raises(InputError, match="no wind"):
+        data.find_field(dataset, "wind")
 
 
 def test_standard_names_outrank_names():

@@ -155,6 +155,11 @@ def test_a_rotated_pole_is_not_taken_for_the_true_one():
         data.open_fields(winds().rename(latitude="rlat", longitude="rlon"))
 
 
+def test_a_zonal_mean_is_not_a_map():
+    with pytest.raises(InputError, match="7 x 1 points are a section or a mean"):
+        data.open_fields(winds().isel(longitude=[0]))
+
+
 def test_a_grid_without_its_poles_is_global():
     assert data.grid_of(data.open_fields(winds(rows=9).isel(latitude=slice(1, -1)))).kind == "poles"
 
