@@ -41,7 +41,7 @@ class Preset:
     recipe: Recipe = field(default_factory=Recipe)
 
 
-_PAPER = partial(Preset, lmax=paper.PAPER_LMAX, recipe=Recipe(batch_size=4, learning_rate=0.01))
+_PAPER = partial(Preset, lmax=paper.PAPER_LMAX, recipe=Recipe(learning_rate=0.003))
 PRESETS = {
     "default": Preset(default.residual_stack, 63, static_fields=True),
     "autoencoder": Preset(helmholtz_autoencoder, 47),

@@ -23,18 +23,20 @@ def unet(
     degrees: Sequence[int] = (179, 100, 50),
     channels: Sequence[int] = (2, 8, 30, 8),
     dropout: float = 0.2,
+    oversample: float = 1.0,
 ) -> Model:
     """Full-order smoothing layers down the ``degrees`` and up again, with skips between mirrors."""
-    return _unet(frame, _smoothing(frame, dropout), degrees, channels)
+    return _unet(frame, _smoothing(frame, dropout, oversample), degrees, channels)
 
 
 def spin_weighted_unet(
     frame: Frame,
     degrees: Sequence[int] = (179, 150, 100, 50),
     channels: Sequence[int] = (4, 32, 128, 256, 48, 16),
+    oversample: float = 1.5,
 ) -> Model:
     """The same shape of spin-weighted layers, with more channels to match the weights."""
-    return _unet(frame, _spin_weighted(frame), degrees, channels)
+    return _unet(frame, _spin_weighted(frame, oversample), degrees, channels)
 
 
 def autoencoder(
@@ -42,30 +44,32 @@ def autoencoder(
     degrees: Sequence[int] = (179, 100, 50, 5),
     channels: Sequence[int] = (2, 4, 7, 7, 4, 2),
     dropout: float = 0.0,
+    oversample: float = 1.0,
 ) -> Autoencoder:
     """Full-order smoothing layers with no skips. The last degree, the latent's, does not scale."""
-    return _autoencoder(frame, _smoothing(frame, dropout), degrees, channels)
+    return _autoencoder(frame, _smoothing(frame, dropout, oversample), degrees, channels)
 
 
 def spin_weighted_autoencoder(
     frame: Frame,
     degrees: Sequence[int] = (179, 100, 50, 5),
     channels: Sequence[int] = (16, 48, 96, 7, 96, 48),
+    oversample: float = 1.5,
 ) -> Autoencoder:
     """That latent between spin-weighted layers, with about as many weights as the paper's."""
-    return _autoencoder(frame, _spin_weighted(frame), degrees, channels)
+    return _autoencoder(frame, _spin_weighted(frame, oversample), degrees, channels)
 
 
-def _smoothing(frame: Frame, dropout: float) -> Block:
-    options = {"activation": "leaky_relu", "oversample": 1, "normalize": True, "dropout": dropout}
+def _smoothing(frame: Frame, dropout: float, oversample: float) -> Block:
+    options = {"activation": "leaky_relu", "normalize": True, "dropout": dropout}
     return lambda lmax, spins, width: frame.make(
-        SmoothingLayer, lmax, spins, hidden_spins(width), **options
+        SmoothingLayer, lmax, spins, hidden_spins(width), oversample=oversample, **options
     )
 
 
-def _spin_weighted(frame: Frame) -> Block:
+def _spin_weighted(frame: Frame, oversample: float) -> Block:
     return lambda lmax, spins, width: frame.make(
-        SpinWeightedLayer, lmax, spins, hidden_spins(width), oversample=1, normalize=True
+        SpinWeightedLayer, lmax, spins, hidden_spins(width), oversample=oversample, normalize=True
     )
 
 
