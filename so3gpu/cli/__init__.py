@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from so3gpu import __version__
-from so3gpu.cli import demo, files, info, plot
+from so3gpu.cli import demo, files, info, plot, training
 from so3gpu.errors import InputError
 
 app = typer.Typer(
@@ -36,7 +36,7 @@ def _root(
 
 # One line for each command, in the order of the help: app.command()(module.function)
 app.command()(demo.demo)
-for command in files.COMMANDS:
+for command in (training.train, training.evaluate, training.predict, *files.COMMANDS):
     app.command()(command)
 app.command()(info.info)
 app.add_typer(plot.app, name="plot")
