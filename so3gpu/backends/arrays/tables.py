@@ -103,7 +103,8 @@ def build(backend: Backend, basis: Basis, recur: Callable[..., Array]) -> Table:
         for begin in range(0, group.pairs.stop - group.pairs.start, step):
             m, n = (numbers[group.pairs][begin : begin + step] for numbers in basis.pairs)
             l = np.minimum(m[:, None] + np.arange(group.depth), basis.lmax + 1)
-            steps = wigner.recurrence(l, m[:, None], n[:, None])
+            # The padding stops the recurrence, which would otherwise overflow there.
+            steps = wigner.recurrence(l, m[:, None], n[:, None]) * (l < basis.lmax)
             start = wigner.start_values(m, n, beta)
             start, steps, scale = (xp.asarray(a, order="C") for a in (start, steps, scales[l]))
             d, odd = recur(start, steps, cosine, scale), xp.asarray((m + n) % 2)

@@ -56,6 +56,13 @@ class CudaBackend(ArrayBackend):
     def memory_budget(self) -> int:
         return limits.memory_budget(self._capacity)
 
+    def slabs(
+        self, basis: Basis, samples: int, channels: int, spare: int
+    ) -> Iterator[tuple[slice, slice]]:
+        # CuPy's FFT plans count points in 32 bits.
+        most = (2**31 - 1) * self.complex.itemsize // self._planes_bytes(basis)
+        return super().slabs(basis, samples, channels, min(spare, most * self.work_bytes(basis)))
+
     def table_bytes(self, basis: Basis) -> int:
         return super().table_bytes(basis) + layouts.index_bytes(basis)
 

@@ -8,7 +8,7 @@ from typing import Any
 from so3gpu.backends import formulas
 from so3gpu.backends.cuda import tracing
 
-BLOCK = 256
+BLOCK = 128
 FIELDS = 4
 """Fields that one thread moves between sums and rings."""
 TILE = 5

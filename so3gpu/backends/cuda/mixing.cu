@@ -1,5 +1,6 @@
 // Mixing channels. The degree is the last axis of every operand and the fastest index of the
-// threads, so that all loads are contiguous: x[b, i, m, l], w[o, i, n, l], z[b, o, offsets[m, n] + l].
+// threads, so that all loads are contiguous: x[b, i, m, l], w[o, i, n, l] and
+// z[b, o, offsets[m, n] + l].
 
 // Waves in the order 0, -1, 1, -2, ...: threads of different degrees stay in step until they stop.
 INLINE i64 wave(i64 k) { return k & 1 ? -(k + 1) / 2 : k / 2; }
@@ -35,7 +36,8 @@ KERNEL mix(i64 count, const cplx* ONLY x, const cplx* ONLY w, cplx* ONLY z, real
             const cplx value = x[i * waves * degrees];
 #pragma unroll
             for (int k = 0; k < TILE; ++k)
-                if (first + k < used) sums[k] += value * w[(i * columns + wave(first + k)) * degrees];
+                if (first + k < used)
+                    sums[k] += value * w[(i * columns + wave(first + k)) * degrees];
         }
 #pragma unroll
         for (int k = 0; k < TILE; ++k) {
@@ -67,7 +69,8 @@ KERNEL mix_weights(i64 count, const cplx* ONLY x, const cplx* ONLY z, const cplx
     for (i64 b = 0; b < batch; ++b) {
 #pragma unroll 4
         for (i64 j = 0; j <= 2 * l; ++j) {
-            const i64 m = lmax + wave(j), place = (b * outputs + o) * size + offsets[m * columns + n];
+            const i64 m = lmax + wave(j);
+            const i64 place = (b * outputs + o) * size + offsets[m * columns + n];
             const cplx d = gradient(z, dz, place + l, d_energy, b * degrees + l);
 #pragma unroll
             for (int k = 0; k < TILE; ++k)
@@ -77,7 +80,8 @@ KERNEL mix_weights(i64 count, const cplx* ONLY x, const cplx* ONLY z, const cplx
     }
 #pragma unroll
     for (int k = 0; k < TILE; ++k)
-        if (first + k < inputs) dw[((o * inputs + first + k) * degrees + l) * columns + n] += sums[k];
+        if (first + k < inputs)
+            dw[((o * inputs + first + k) * degrees + l) * columns + n] += sums[k];
 }
 
 // Sets dx[b, i, l, m], to which the conjugate channels add from -m. Threads: [b, i / TILE, m, l].
@@ -91,28 +95,30 @@ KERNEL mix_inputs(i64 count, const cplx* ONLY w, const cplx* ONLY z, const cplx*
     const i64 l = thread.take(degrees), m = thread.take(waves);
     const i64 first = TILE * thread.take((channels + TILE - 1) / TILE), b = thread.rest;
     const i64 used = magnitude(m - lmax) <= l ? 2 * lesser(l, order) + 1 : 0;
-    cplx totals[TILE] = {};
+    const i64 left = channels - first, step = columns * degrees;
+    dx += ((b * channels + first) * degrees + l) * waves + m;
+#pragma unroll 1
     for (i64 begin = 0; begin < inputs; begin += channels) {
         const i64 source = begin ? waves - 1 - m : m;
         cplx sums[TILE] = {};
-        for (i64 j = 0; j < used; ++j) {
-            const i64 n = order + wave(j), place = b * outputs * size + offsets[source * columns + n];
-            const cplx* weights = w + ((begin + first) * columns + n) * degrees + l;
+        // One flat loop over n and o, so that it unrolls however few the outputs are.
+        i64 j = 0, o = 0;
 #pragma unroll 2
-            for (i64 o = 0; o < outputs; ++o) {
-                const cplx d = gradient(z, dz, place + o * size + l, d_energy, b * degrees + l);
+        for (i64 term = 0; term < used * outputs; ++term) {
+            const i64 n = order + wave(j), place = (b * outputs + o) * size + l;
+            const cplx d = gradient(z, dz, place + offsets[source * columns + n], d_energy,
+                                    b * degrees + l);
+            const cplx* weights = w + (o * inputs + begin + first) * step + n * degrees + l;
 #pragma unroll
-                for (int k = 0; k < TILE; ++k)
-                    if (first + k < channels)
-                        sums[k] += conj(weights[(o * inputs + k) * columns * degrees]) * d;
-            }
+            for (int k = 0; k < TILE; ++k, weights += step)
+                if (k < left) sums[k] += conj(*weights) * d;
+            if (++o == outputs) o = 0, ++j;
         }
 #pragma unroll
-        for (int k = 0; k < TILE; ++k)
-            if (first + k < channels)
-                totals[k] += begin ? conj(sums[k]) * signs[(first + k) * waves + source] : sums[k];
+        for (int k = 0; k < TILE; ++k) {
+            if (k >= left) break;
+            cplx& total = dx[k * degrees * waves];
+            total = begin ? total + conj(sums[k]) * signs[(first + k) * waves + source] : sums[k];
+        }
     }
-#pragma unroll
-    for (int k = 0; k < TILE; ++k)
-        if (first + k < channels) dx[((b * channels + first + k) * degrees + l) * waves + m] = totals[k];
 }

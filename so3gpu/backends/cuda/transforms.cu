@@ -37,7 +37,8 @@ KERNEL move_degrees(i64 count, i64 adjoint, cplx* ONLY strided, const i64* ONLY 
     Thread thread;
     if (thread.rest >= count) return;
     const i64 row = thread.take(rows), field = thread.rest, pair = owners[row];
-    const i64 start = starts[pair], depth = starts[pair + 1] - start, l = lowest[pair] + row - start;
+    const i64 start = starts[pair], depth = starts[pair + 1] - start;
+    const i64 l = lowest[pair] + row - start;
     cplx* c = strided + field_start(field, chosen, channels, sample_step, channel_step);
     real* term = terms + start * n_images * fields * 2 + field * 2 * depth + row - start;
     const i64* image = images + pair * n_images * 4;
@@ -99,9 +100,11 @@ KERNEL move_values(i64 count, i64 adjoint, cplx* ONLY planes, real* ONLY values,
     const i64 column = thread.take(n_alpha), first = 4 * thread.take((n_gamma + 3) / 4);
     const i64 ring = thread.take(n_rings), field = thread.rest, row = rows[ring];
     for (i64 gamma = first; gamma < lesser(first + 4, n_gamma); ++gamma) {
-        cplx& point = planes[((field * n_rings + ring) * n_gamma + gamma) * n_alpha + columns[column]];
+        const i64 circle = (field * n_rings + ring) * n_gamma + gamma;
+        cplx& point = planes[circle * n_alpha + columns[column]];
         const i64 at = (((field * n_rows + row) * n_alpha + column) * n_gamma + gamma) * parts;
-        if (adjoint) point = row < 0 ? cplx{0, 0} : cplx{values[at], parts == 2 ? values[at + 1] : 0};
+        if (adjoint && row < 0) point = cplx{0, 0};
+        else if (adjoint) point = cplx{values[at], parts == 2 ? values[at + 1] : 0};
         else if (row >= 0) values[at] = point.re, values[at + 1] = point.im;
     }
 }
