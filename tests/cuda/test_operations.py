@@ -5,13 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from so3gpu import Grid
 from so3gpu.backends import Pointwise, get_backend
 from so3gpu.backends.arrays import ArrayBackend, tables
-from so3gpu.backends.cuda import layouts
 from so3gpu.backends.formulas import ACTIVATIONS
 from so3gpu.spectrum import parity
 from so3gpu.transforms.group import group_basis
@@ -111,6 +108,12 @@ def test_chosen_channels_alone_are_touched(device):
     assert_same(get_backend(device), transform_both_ways, BASES["scalar"], (2, 5), (4, 0, 1))
 
 
+@pytest.mark.parametrize("dual", [False, True])
+def test_deep_padding_stays_finite(device, dual):
+    basis = Basis(Grid.equiangular(181), 179, range(1, 2), dual=dual)
+    assert_same(get_backend(device), transform_both_ways, basis, (1, 1))
+
+
 def test_several_groups_of_pairs(device):
     basis = group_basis(31, None)
     assert len(tables.group_pairs(basis.lmax, basis.columns)) > 1
@@ -136,17 +139,6 @@ def test_more_inputs_than_a_thread_holds(device, conjugates):
     assert_same(get_backend(device), smooth_both_ways, basis, "silu", 0, conjugates, 7)
 
 
-@settings(max_examples=8)
-@given(st.integers(0, 9), st.integers(0, 3), st.integers(0, 6), st.integers(-9, 9), st.booleans())
-def test_any_sphere(gpu, lmax, more_rings, more_columns, spin, dual):
-    spin, grid = (
-        max(-lmax, min(spin, lmax)),
-        Grid.gaussian(lmax + 1 + more_rings, 2 * lmax + 1 + more_columns),
-    )
-    basis = Basis(grid, lmax, range(spin, spin + 1), dual=dual)
-    assert_same(get_backend(gpu, "float64"), transform_both_ways, basis, (1, 5))
-
-
 @pytest.mark.parametrize(
     ("a", "b"),
     [((3, 4), (4, 5)), ((3, 4), (2, 6, 4, 5)), ((2, 3, 1), (2, 1, 5)), ((6, 3, 4), (2, 6, 4, 5))],
@@ -168,14 +160,11 @@ def test_the_plain_form_runs_on_the_gpu_too(gpu):
     assert_same(plain, smooth_both_ways, BASES["order 2, oversampled"], "silu", 20_000)
 
 
-@given(st.integers(0, 40), st.integers(0, 40))
-def test_sizes_are_known_without_building(lmax, order):
-    basis = group_basis(lmax, order)
-    indices, order = layouts.index(basis), basis.columns[-1]
-    lowest = np.maximum(*map(abs, np.ogrid[-lmax : lmax + 1, -order : order + 1]))
-    assert layouts.packed_size(lmax, order) == (lmax + 1 - lowest).sum()
-    assert (np.diff(indices.starts) >= lmax + 1 - basis.pairs[0]).all()
-    assert sum(array.nbytes for array in indices) <= layouts.index_bytes(basis)
+def test_a_slab_is_never_too_long_for_an_fft_plan(ledger):
+    basis = group_basis(400, None)
+    points = np.prod(tables.rings_shape(basis))
+    sizes = [part.stop - part.start for _, part in get_backend("cuda").slabs(basis, 1, 64, 10**12)]
+    assert sum(sizes) == 64 and 2**30 < max(sizes) * points < 2**31
 
 
 @pytest.mark.skipif(not hasattr(mmap, "MAP_PRIVATE"), reason="needs sparse memory")

@@ -25,6 +25,7 @@ class ndarray:
         self._margins = margins if base is None else base._margins
         if base is None:
             ledger.allocate(host.nbytes)
+            self._last_use = current.stream.follow()
 
     def __del__(self, ledger=ledger):
         if self.base is None:
@@ -151,6 +152,8 @@ def require_current(*arrays):
     for array in arrays:
         if array._id != current.id:
             raise ValueError(f"the array is on device {array._id}, but {current.id} is current")
+        owner = array if array.base is None else array.base
+        owner._last_use = current.stream.follow(owner._last_use)
 
 
 def unwrap(value, found):

@@ -54,8 +54,36 @@ class Ledger:
             counts.peak = max(counts.peak, self.held)
 
 
+class Stream:
+    """Work runs at once, but each stream knows how much of every other it has waited for."""
+
+    def __init__(self, non_blocking=False):
+        self.seen = Counter({self: 1})
+
+    def __enter__(self):
+        self._before, current.stream = current.stream, self
+        return self
+
+    def __exit__(self, *_):
+        current.stream = self._before
+
+    def record(self):
+        event = self.seen.copy()
+        self.seen[self] += 1
+        return event
+
+    def wait_event(self, event):
+        self.seen |= event
+
+    def follow(self, last_use=None):
+        """This use of an array, which must be ordered after its last."""
+        if last_use and self.seen[last_use[0]] < last_use[1]:
+            raise RuntimeError("a race: another stream may still be using this array")
+        return self, self.seen[self]
+
+
 class _Current(threading.local):
-    id = 0
+    id, stream = 0, Stream()
 
 
 ledger, current = Ledger(), _Current()

@@ -30,7 +30,8 @@ def _matrices(address, dtype, rows, columns, leading, stride, batch):
 
 
 def gemm_strided_batched(
-    dtype, handle, transa, transb, m, n, k, alpha, A, lda, strideA, B, ldb, strideB, beta, C, ldc, strideC, batchCount,
+    dtype, handle, transa, transb, m, n, k, alpha, A, lda, strideA, B, ldb, strideB,
+    beta, C, ldc, strideC, batchCount,
 ):  # fmt: skip
     assert handle == current.id and min(m, n, k, batchCount) > 0
     a = _matrices(A, dtype, *((k, m) if transa else (m, k)), lda, strideA, batchCount)
@@ -49,7 +50,7 @@ for _prefix, _char in zip("sdcz", "fdFD", strict=True):
 
 
 def _transform(name, x, **options):
-    """As in cupy/fft/_fft.py: one axis of a view is transformed in a copy, and scaling is a pass."""
+    """As in CuPy, one axis of a view is transformed in a copy, and scaling is a further pass."""
     signatures.check(f"cupyx.scipy.fft.{name}", 1, options)
     assert isinstance(x, ndarray) and x.dtype.kind == "c"
     require_current(x)

@@ -10,12 +10,12 @@ import pytest
 from so3gpu import backends
 
 from . import arrays, kernels, libraries
-from .ledger import CAPACITY, DEVICES, Device, current, ledger
+from .ledger import CAPACITY, DEVICES, Device, Stream, current, ledger
 
 
 def _build():
     cupy = ModuleType("cupy")
-    cupy.__version__, cupy.ndarray, cupy.RawModule = "stand-in", arrays.ndarray, kernels.RawModule
+    cupy.__version__, cupy.ndarray, cupy.RawModule = "14", arrays.ndarray, kernels.RawModule
     cupy.__getattr__ = lambda name: _missing(name) if name[0] == "_" else arrays.function(name)
     cupy.fft = SimpleNamespace(**{n: arrays.function(f"fft.{n}") for n in ("fftn", "ifftn")})
     runtime = SimpleNamespace(
@@ -25,6 +25,8 @@ def _build():
     )
     cupy.cuda = SimpleNamespace(
         Device=Device,
+        Stream=Stream,
+        get_current_stream=lambda: current.stream,
         cublas=libraries.cublas,
         get_cublas_handle=lambda: current.id,
         runtime=runtime,
@@ -37,15 +39,15 @@ def _missing(name):
 
 
 cupy, _real_backend = _build(), backends._backend
-_own_backend = cache(_real_backend.__wrapped__)
 
 
 @contextmanager
 def installed(dry=False):
     """Within this, "cuda:0" and "cuda:1" are stand-ins. It gives their ledger."""
+    own_backend = cache(_real_backend.__wrapped__)
 
     def backend(device, dtype):
-        return (_real_backend if device == "cpu" else _own_backend)(device, dtype)
+        return (_real_backend if device == "cpu" else own_backend)(device, dtype)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "cupy", cupy)
