@@ -77,7 +77,7 @@ def parse_grid(text: str) -> Grid:
     ((121, 240), (32, 64), (4, 9))
     """
     if named := re.fullmatch(r"(poles|centred|gaussian):(\d{1,4})(?:x(\d{1,5}))?", text.lower()):
-        kind, rows, columns = named[1], int(named[2]), int(named[3] or 0)
+        kind, rows, columns = named[1], int(named[2]), int(named[3]) if named[3] else None
         if kind == "gaussian":
             return Grid.gaussian(rows, columns)
         return Grid.equiangular(rows, columns, poles=kind == "poles")
