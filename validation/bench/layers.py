@@ -83,7 +83,7 @@ QUICK = (STANDARD[3], AWKWARD[0])
 
 def layer_sections(setting: Setting) -> Iterator[Section]:
     """Each case with a leaky ReLU beside the yardstick, and with the default activation."""
-    smooth = preset("default", lmax=1).settings["activation"]
+    smooth = preset("default", lmax=1, device=setting.device).settings["activation"]
     cases = QUICK if setting.quick else STANDARD + AWKWARD * (setting.device == "cpu")
     rows = [_compare(case, smooth, setting) for case in cases]
     each, overall = _LEADS[setting.device == "cpu"]
