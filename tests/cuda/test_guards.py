@@ -14,7 +14,7 @@ import so3gpu
 import validation
 from so3gpu import InputError, SphereTransform, optimizers
 from so3gpu.backends import available_devices, backend_of, get_backend
-from so3gpu.backends.cuda import kernels
+from so3gpu.backends.cuda import kernels, nccl
 from so3gpu.backends.formulas import ACTIVATIONS
 
 from .standin import libraries, module, signatures
@@ -44,10 +44,20 @@ def test_every_name_and_keyword_is_in_cupy():
     uses = [use for path in paths for use in cupy_uses(path.read_text(encoding="utf-8"))]
     assert {"cupy.RawModule", "cupy.cuda.Device", "cupy.einsum"} <= {use[0] for use in uses}
     for use in uses:
-        signatures.check(*use)
+        if not use[0].startswith("cupy.cuda.cublas"):  # Those need the library: see below.
+            signatures.check(*use)
     for kind, names in {"Device": "mem_info synchronize", "Stream": "record wait_event"}.items():
         for name in [*names.split(), "__enter__"]:
             signatures.resolve(f"cupy.cuda.{kind}.{name}")
+
+
+def test_every_name_of_nccl_is_in_cupy():
+    if not pytest.importorskip("cupy.cuda.nccl").available:
+        pytest.skip("NCCL is not installed")
+    uses = list(cupy_uses(re.sub(r"\bnccl\.", "cupy.cuda.nccl.", inspect.getsource(nccl))))
+    assert ("cupy.cuda.nccl.NcclCommunicator", 3, []) in uses
+    for use in uses:
+        signatures.check(*use)
 
 
 @needs_cupy
@@ -62,6 +72,10 @@ def test_the_check_of_names_can_fail(code):
 @needs_cupy
 @pytest.mark.parametrize("prefix", "sdcz")
 def test_the_stand_in_takes_the_arguments_of_cublas(prefix):
+    try:
+        signatures.resolve("cupy.cuda.cublas")
+    except ImportError:
+        pytest.skip("cuBLAS is not installed")
     name = f"{prefix}gemmStridedBatched"
     own = tuple(inspect.signature(getattr(libraries.cublas, name)).parameters)
     assert own == signatures.parameters(f"cupy.cuda.cublas.{name}")

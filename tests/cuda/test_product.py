@@ -213,7 +213,5 @@ def test_pytorch_shares_the_device(gpu):
         module(x).abs().square().sum().backward()
         return [tensor.grad.numpy(force=True) for tensor in (x, module.weight)]
 
-    # The stand-in's tensors are on the CPU, so PyTorch cannot make their device current.
-    with get_backend(gpu).current():
-        for got, want in zip(work(gpu), work("cpu"), strict=True):
-            np.testing.assert_allclose(got, want, atol=1e-10)
+    for got, want in zip(work(gpu), work("cpu"), strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-10)
