@@ -103,9 +103,9 @@ class _Map:
     def __init__(self, layer: Layer) -> None:
         self.layer, self.backend, self.parameters = layer, layer.backend, layer.parameters()
         self.dtype = getattr(torch, self.backend.dtype)
-        self.device = torch.from_dlpack(
-            self.backend.xp.zeros_like(layer.flat.value, shape=1)
-        ).device
+        with self.backend.current():
+            self.device = torch.from_dlpack(self.backend.asarray([0.0])).device
+            _ = layer.flat  # Move the parameters now, before PyTorch holds views of them.
 
     def __deepcopy__(self, memo: dict) -> _Map:
         return self
@@ -150,8 +150,12 @@ class _Map:
                 gradients = [parameter.grad.copy() for parameter in self.parameters.values()]
             return [self._export(dx), *(_as_real(self._export(grad)) for grad in gradients)]
 
-    def on_device(self) -> Any:
-        return torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext()
+    @contextmanager
+    def on_device(self) -> Iterator[None]:
+        """Make the layer's GPU the current one of both libraries."""
+        theirs = torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext()
+        with theirs, self.backend.current():
+            yield
 
     @contextmanager
     def _holding(self, weights: Sequence) -> Iterator[None]:

@@ -43,6 +43,9 @@ def field_map(
     frame: Annotated[
         int, Option(metavar="N", help="Or a later frame, counted from 0; -1 is the last.")
     ] = 0,
+    step: Annotated[
+        int | None, Option(metavar="N", help="The step to show of a forecast file, from 1.")
+    ] = None,
     flow: Flow = "streamlines",
     centre: Centre = 0.0,
     level: Levels = None,
@@ -53,7 +56,7 @@ def field_map(
     from so3gpu import data, plots
 
     def draw() -> "Figure":
-        name, series = _open(files, field, level, member, time, None)
+        name, series = _open(_at_step(files, step), field, level, member, time, None)
         if not -(count := series[0].sizes["time"]) <= frame < count:
             raise InputError(f"there is no frame {frame}: there are {count}, counted from 0")
         if data.has_dates(series[0]):
@@ -173,8 +176,22 @@ def filters(
     _write(draw, out, overwrite)
 
 
+def _at_step(files: list[str], step: int | None) -> list:
+    """Forecast files as the series of one of their steps."""
+    from so3gpu.data.sources import open_sources
+
+    if step is None:
+        return files
+    series = []
+    for label, dataset in open_sources(files):
+        if not 1 <= step <= (count := dataset.sizes.get("step", 0)):
+            raise InputError(f"{label} has {count} steps, so there is no --step {step}")
+        series.append(dataset.isel(step=[step - 1]))
+    return series
+
+
 def _open(
-    files: list[str],
+    files: list,
     name: str | None,
     level: list[str] | None,
     member: str | None,

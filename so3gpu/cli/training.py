@@ -69,6 +69,10 @@ def evaluate(
     ] = False,
     seed: Annotated[int, Option(metavar="N", help="Seed of the rotations.")] = 0,
     as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Also save scores and pictures as one .html page.")
+    ] = None,
+    overwrite: options.Overwrite = False,
     level: options.Levels = None,
     member: options.Member = None,
     device: options.Device = "auto",
@@ -77,6 +81,10 @@ def evaluate(
 ) -> None:
     """Score a run beside persistence, climatology and their blend."""
     options.set_limits(threads, memory)
+    if report:
+        from so3gpu.plots.forecasts import check_report, write_report
+
+        check_report(report, overwrite)
     forecaster = _load(run, device)
     result = forecaster.evaluate(
         files,
@@ -86,12 +94,14 @@ def evaluate(
         stride=stride,
         rotate=rotate,
         seed=seed,
-        details=False,
+        details=bool(report),
         level=level or None,
         member=member,
     )
     _mention(forecaster, device)
     print(json.dumps(result.to_json(leads=steps is not None), indent=2) if as_json else result)
+    if report:
+        print(f"wrote {write_report(result, report, forecaster, overwrite)}", file=sys.stderr)
 
 
 def predict(

@@ -35,7 +35,8 @@ def filter_spectrum(layer: FilterLayer, output: int, source: int) -> np.ndarray:
     channel ``output`` at the north pole. Conjugated inputs are included.
     """
     lmax, spin = layer.lmax, layer.in_spins[source]
-    w = layer.backend.to_host(layer.filter()[output, source :: len(layer.in_spins)])
+    with layer.backend.current():
+        w = layer.backend.to_host(layer.filter()[output, source :: len(layer.in_spins)])
     has_order = layer.weight.value.ndim == 4
     first = lmax + (-(w.shape[-1] // 2) if has_order else layer.out_spins[output])
     c = np.zeros((len(w), lmax + 1, 2 * lmax + 1), complex)

@@ -57,8 +57,8 @@ def forecast_maps(
         ``flow``, ``title`` and ``centre``, as in :func:`comparison`.
     """
     forecaster = as_forecaster(run, None)
-    dataset, stepper = forecaster.meet(data, level, member, steps, with_targets=True)
-    fields = {climate.field.name: climate.field for climate in stepper.targets.climates}
+    with forecaster.meet(data, level, member, steps, with_targets=True) as (dataset, stepper):
+        fields = {climate.field.name: climate.field for climate in stepper.targets.climates}
     field = fields[curves.choose_target(list(fields), target)]
     lead, history = forecaster.settings.lead, forecaster.settings.history
     frames = find_samples(dataset, lead, history, steps, start)[0]
