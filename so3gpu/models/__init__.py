@@ -44,7 +44,7 @@ class Preset:
 _PAPER = partial(Preset, lmax=paper.PAPER_LMAX, recipe=Recipe(learning_rate=0.003))
 PRESETS = {
     "default": Preset(default.residual_stack, 63, static_fields=True),
-    "autoencoder": Preset(helmholtz_autoencoder, 47),
+    "autoencoder": Preset(helmholtz_autoencoder, 47, recipe=Recipe(epochs=15, mirror=True)),
     "paper-wind": _PAPER(paper.unet),
     "paper-temperature": _PAPER(paper.unet, in_spins=(0,)),
     "paper-autoencoder": _PAPER(paper.autoencoder),
