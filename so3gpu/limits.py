@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 
 from so3gpu.errors import InputError
 
@@ -57,6 +58,7 @@ def check_memory(needed: int, budget: int, job: str, lower: str) -> None:
         )
 
 
+@cache
 def _host_memory() -> int:
     if hasattr(os, "sysconf"):
         return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

@@ -72,7 +72,7 @@ class Basis:
         table[:, present] = np.stack([m, n, sign, mirrored])[:, order]
         return Images(*table)
 
-    @property
+    @cached_property
     def size(self) -> int:
         """Number of values in the table, found without building anything large."""
         smaller = np.arange(self.lmax + 1)

@@ -44,8 +44,8 @@ class FilterLayer(Layer):
         reach = degrees
         if knots is not None:
             hats = np.array([np.interp(range(lmax + 1), degrees, k) for k in np.eye(len(degrees))])
-            self._interpolation = self.backend.asarray(hats.T.copy(), self.backend.complex)
-            self._gathering = self.backend.asarray(hats, self.backend.complex)
+            self._interpolation = self.backend.asarray(hats.T.copy())
+            self._gathering = self.backend.asarray(hats)
             reach = (np.arange(lmax + 1) * (hats > 0)).max(axis=1)
 
         n = np.arange(-(order or 0), (order or 0) + 1)
@@ -64,7 +64,7 @@ class FilterLayer(Layer):
         weight = self.weight.value.reshape(*self.weight.shape[:3], -1)
         if self._interpolation is None:
             return weight
-        return self.backend.matmul(self._interpolation, weight)
+        return self._along_degrees(self._interpolation, weight)
 
     def _filter_gradient(self) -> tuple[Array, Callable[[], None]]:
         """An array to add the gradient of :meth:`filter` into, and what to call afterwards."""
@@ -74,9 +74,17 @@ class FilterLayer(Layer):
         dw = self.backend.xp.zeros((*grad.shape[:2], self.lmax + 1, grad.shape[3]), grad.dtype)
 
         def gather() -> None:
-            grad[...] += self.backend.matmul(self._gathering, dw)
+            grad[...] += self._along_degrees(self._gathering, dw)
 
         return dw, gather
+
+    def _along_degrees(self, matrix: Array, w: Array) -> Array:
+        """A real matrix times the third axis, as one product in place of one for each filter."""
+        backend = self.backend
+        columns = backend.xp.ascontiguousarray(w.transpose(2, 0, 1, 3)).reshape(w.shape[2], -1)
+        product = backend.matmul(matrix, columns.view(backend.real)).view(backend.complex)
+        product = product.reshape(-1, *w.shape[:2], w.shape[3])
+        return backend.xp.ascontiguousarray(product.transpose(1, 2, 0, 3))
 
     def _unused(self) -> int:
         return 2 * self.weight.shape[0] * self.weight.shape[1] * int((~self._used).sum())

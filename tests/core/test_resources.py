@@ -94,7 +94,6 @@ class TestThreads:
             found = list(pool.map(smoothing(2), inputs))
         assert all(map(np.array_equal, found, map(smoothing(2), inputs)))
 
-    @pytest.mark.xfail(strict=True, reason="the second to leave restores the first one's limit")
     def test_overlapping_calls_leave_blas_as_they_found_it(self):
         with threadpool_limits(2, "blas"), ExitStack() as second:
             before = threadpool_info()

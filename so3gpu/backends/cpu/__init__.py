@@ -46,13 +46,14 @@ class CpuBackend(Backend):
         return tables.build(basis, self.real)
 
     def matmul(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if a.ndim == b.ndim == 2:
+            with threads.serial_blas():
+                return a @ b
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         result = np.empty((*batch, a.shape[-2], b.shape[-1]), np.result_type(a, b))
         # The cut depends on the shapes alone, so the result is the same on any number of threads.
-        axis = int(np.argmax(batch or (1,)))
-        views = [np.broadcast_to(x, (batch or (1,)) + x.shape[-2:]) for x in (a, b)]
-        views.append(result if batch else result[None])
-        left, right, out = (view.swapaxes(0, axis) for view in views)
+        views = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
+        left, right, out = (x.swapaxes(0, int(np.argmax(batch))) for x in (*views, result))
         step = max(1, len(out) // 16)
 
         def multiply(counter: np.ndarray, _: np.ndarray) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from so3gpu.backends import formulas
 from so3gpu.backends.base import Pointwise
 from so3gpu.backends.cpu import fft, planes, threads
-from so3gpu.backends.cpu.compiler import address, aligned, call, kernel, loop
+from so3gpu.backends.cpu.compiler import address, aligned, as_points, call, kernel, loop
 from so3gpu.backends.cpu.planes import Shape, unwrap, wrap
 from so3gpu.backends.cpu.simd import POINT, Code, Complex, Value
 from so3gpu.backends.cpu.tables import Table
@@ -16,6 +16,7 @@ from so3gpu.backends.cpu.threads import next_task
 
 # With this many values of gamma, the direct sum in registers beats an FFT.
 _DIRECT = 16
+_IN_ORDER = fft.Plan(np.empty((0, 4), np.int64), np.arange(_DIRECT), np.arange(_DIRECT), [])
 
 
 class _Fields(NamedTuple):
@@ -38,19 +39,19 @@ def activate(
     """Fill ``smooth``, or from its gradient find those of the rings, the gain and the offset."""
     basis, real, fields = table.basis, table.data.dtype, rings.shape[:2]
     shape = planes.shape_of(basis, real)
-    alpha = fft.plan(shape.n_alpha, real.name)
+    alpha = fft.plan(shape.n_alpha, real)
     variant = {"activation": step.activation, "dropout": step.threshold > 0, "backward": backward}
     if shape.n_gamma == _DIRECT:
-        gamma = fft.Plan(np.empty((0, 4), np.int64), np.arange(_DIRECT), [])
-        pointwise = kernel(direct_lines, real.name, order=shape.order, **variant)
+        gamma = _IN_ORDER
+        pointwise = kernel(direct_lines, real, order=shape.order, **variant)
     else:
-        gamma = fft.plan(shape.n_gamma, real.name)
-        pointwise = kernel(sampled_line, real.name, **variant)
+        gamma = fft.plan(shape.n_gamma, real)
+        pointwise = kernel(sampled_line, real, **variant)
 
     numbers = np.empty((*fields, 3, 1), step.gain.dtype)
     numbers[..., 0, 0], numbers[..., 1, 0] = step.gain, step.gain.conj()
     numbers[..., 2, 0] = step.offset
-    constants, masks = planes.as_points(numbers, real), planes.as_points(table.lanes >= 0, real)
+    constants = as_points(numbers, real)
     phases = np.ascontiguousarray(step.phases[:, gamma.samples])
     counters = (table.lanes * shape.n_alpha * shape.n_gamma).astype(np.uint32)
     numbered = (step.first_field + np.arange(fields[0] * fields[1])).astype(np.uint32)
@@ -59,7 +60,7 @@ def activate(
         _activate,
         planes.work(rings, basis),
         planes.scratch_bytes(basis),
-        (pointwise, kernel(correlate, real.name)),
+        (pointwise, kernel(correlate, real)),
         backward,
         shape,
         alpha.passes,
@@ -67,7 +68,7 @@ def activate(
         alpha.samples * shape.n_gamma,
         gamma.samples,
         _Fields(
-            *map(address, (rings, smooth, constants, gradients, masks, phases)),
+            *map(address, (rings, smooth, constants, gradients, table.masks, phases)),
             phases.strides[0],
             address(counters),
             counters.strides[0],

@@ -7,6 +7,7 @@ activation and transform length, and a new variant costs only its own small kern
 import ast
 import hashlib
 import inspect
+import math
 import re
 import sys
 from collections.abc import Callable
@@ -33,9 +34,10 @@ def helper(signature: str) -> Any:
     return numba.njit(signature, nogil=True, cache=True, error_model="numpy")
 
 
-def kernel(emit: Callable[..., None], dtype: str, **variant: Any) -> int:
+@cache
+def kernel(emit: Callable[..., None], dtype: np.dtype, **variant: Any) -> int:
     """Address of the function that ``emit(code, *integers, **variant)`` describes."""
-    return _compile(repr((emit.__module__, emit.__name__, dtype, variant))).address
+    return _compile(repr((emit.__module__, emit.__name__, dtype.name, variant))).address
 
 
 def address(array: np.ndarray) -> int:
@@ -45,10 +47,17 @@ def address(array: np.ndarray) -> int:
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An empty array that starts on a vector boundary, with slack for reading past its end."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 3 * VECTOR, np.uint8)
     start = -address(raw) % VECTOR
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def as_points(numbers: np.ndarray, real: np.dtype) -> np.ndarray:
+    """Points from complex ``[..., lane]``, where a last axis of length 1 fills every lane."""
+    points = aligned((*numbers.shape[:-1], 2, VECTOR // real.itemsize), real)
+    points[..., 0, :], points[..., 1, :] = numbers.real, numbers.imag
+    return points
 
 
 @intrinsic

@@ -6,18 +6,20 @@ is as many columns as a vector has lanes, and stays in registers for a block of 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from so3gpu import limits
 from so3gpu.backends.cpu import threads
 from so3gpu.backends.cpu.compiler import address, call, kernel, loop
 from so3gpu.backends.cpu.simd import POINT, VECTOR, Code, Value
 from so3gpu.backends.cpu.tables import Table
 from so3gpu.backends.cpu.threads import next_task
+
+# Within a task, each pair fetches the next one's memory.
+_PAIRS_PER_TASK = 64
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,19 @@ class Layout:
     @classmethod
     def of(cls, c: np.ndarray, columns: range) -> Layout:
         """The layout of an array ``[sample, channel, l, m, column]``."""
-        sample, channel, l, m, n = c.strides
-        strides = np.empty((c.shape[2], 4), np.int64)
-        strides[:, 0] = l * np.arange(c.shape[2]) + m * (c.shape[2] - 1) - n * columns.start
-        strides[:, 1:] = sample, m, n
-        return cls(c, strides, channel, range(c.shape[0]), range(c.shape[1]))
+        strides = _array_strides(c.strides, c.shape[2] - 1, columns.start)
+        return cls(c, strides, c.strides[1], range(c.shape[0]), range(c.shape[1]))
 
     def __getitem__(self, part: tuple[slice, slice]) -> Layout:
-        return replace(self, samples=self.samples[part[0]], channels=self.channels[part[1]])
+        samples, channels = self.samples[part[0]], self.channels[part[1]]
+        return Layout(self.data, self.strides, self.channel_stride, samples, channels)
+
+
+@lru_cache(256)
+def _array_strides(strides: tuple[int, ...], lmax: int, first_column: int) -> np.ndarray:
+    sample, _, l, m, n = strides
+    centre = m * lmax - n * first_column
+    return np.array([(centre + l * degree, sample, m, n) for degree in range(lmax + 1)], np.int64)
 
 
 def contract(
@@ -53,19 +60,20 @@ def contract(
     basis = table.basis
     layout = c if isinstance(c, Layout) else Layout.of(c, basis.columns)
     chosen = tuple(range(rings.shape[1])) if channels is None else channels
-    fields = _fields(layout, chosen, rings.strides[:2])
+    spacing = layout.channel_stride, layout.data.itemsize, *rings.strides[:2]
+    fields = _fields(layout.samples, layout.channels, chosen, spacing)
     block_step, n_step, m_step = rings.strides[2:5]
     centre = address(rings) + m_step * basis.lmax - n_step * basis.columns.start
     threads.run(
         _tiles,
         len(table.data) * table.images.shape[1] * max(len(fields), 4),
         (basis.lmax + 3) * VECTOR,
-        _kernels(table.data.dtype.name, adjoint, layout is c),
+        _kernels(table.data.dtype, adjoint, layout is c),
         adjoint,
         (
             address(table.data),
             table.data.shape[1] // 2,
-            len(table.pairs) // (16 * limits.threads()) + 1,
+            min(len(table.pairs) // 32 + 1, _PAIRS_PER_TASK),
         ),
         table.pairs,
         table.first,
@@ -77,21 +85,22 @@ def contract(
     )
 
 
-@cache
-def _kernels(dtype: str, adjoint: bool, packed: bool) -> tuple[int, int]:
+def _kernels(dtype: np.dtype, adjoint: bool, packed: bool) -> tuple[int, int]:
     product = project_tile if adjoint else expand_tile
     return kernel(move_run, dtype, outward=adjoint, packed=packed), kernel(product, dtype)
 
 
-def _fields(layout: Layout, chosen: tuple[int, ...], steps: tuple[int, ...]) -> np.ndarray:
-    """For each field: its sample, the offsets of its channel and of its rings, and whether its
-    coefficients directly follow those of the field before."""
-    samples, channels, stride = layout.samples, layout.channels, layout.channel_stride
+@lru_cache(256)
+def _fields(
+    samples: range, channels: range, chosen: tuple[int, ...], spacing: tuple[int, ...]
+) -> np.ndarray:
+    """For each field: its sample, its channel's and rings' offsets, and if it extends a run."""
+    stride, item, *steps = spacing
     fields = np.zeros((len(samples), len(chosen), 4), np.int64)
     sample, channel = np.arange(len(samples))[:, None], np.array(chosen, np.int64)
     fields[..., 0], fields[..., 1] = sample + samples.start, (channel + channels.start) * stride
     fields[..., 2] = sample * steps[0] + channel * steps[1]
-    fields[:, 1:, 3] = np.diff(channel) * stride == layout.data.itemsize
+    fields[:, 1:, 3] = np.diff(channel) * stride == item
     return fields.reshape(-1, 4)
 
 

@@ -23,16 +23,17 @@ _LARGEST_UNROLLED = 13
 class Plan:
     """``passes`` has a row (kernel, blocks, span, twiddles) for each radix.
 
-    Place ``k`` of the output holds sample ``samples[k]``.
+    Place ``k`` of the output holds sample ``samples[k]``, and sample ``j`` is at ``places[j]``.
     """
 
     passes: np.ndarray
     samples: np.ndarray
+    places: np.ndarray
     twiddles: list[np.ndarray]
 
 
 @cache
-def plan(n: int, dtype: str) -> Plan:
+def plan(n: int, dtype: np.dtype) -> Plan:
     """The passes of ``x[j] = sum over k of c[k] exp(-2 pi i j k / n)``."""
     radices, passes, twiddles, span = _radices(n), [], [], n
     for radix in radices:
@@ -44,7 +45,7 @@ def plan(n: int, dtype: str) -> Plan:
         function = kernel(butterflies, dtype, radix=radix)
         passes.append((function, n // (span * radix), span, address(twiddles[-1])))
     samples = np.arange(n).reshape(radices[::-1]).T.ravel()
-    return Plan(np.array(passes, np.int64).reshape(-1, 4), samples, twiddles)
+    return Plan(np.array(passes, np.int64).reshape(-1, 4), samples, np.argsort(samples), twiddles)
 
 
 @helper("void(int64[:, ::1], int64, boolean)")

@@ -3,7 +3,8 @@
 Only ``|m|, |n| <= l`` is stored, which is a third of the box at full order.
 """
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 
 import numba
 import numpy as np
@@ -22,15 +23,23 @@ def field_sizes(lmax: int, order: int) -> np.ndarray:
     return (2 * l + 1) * (2 * np.minimum(l, order) + 1)
 
 
+@lru_cache(256)
+def _packing(
+    batch: int, outputs: int, lmax: int, order: int, item: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where each degree starts, and where the last ends, and the strides of the layout."""
+    sizes, l = outputs * field_sizes(lmax, order), np.arange(lmax + 1)
+    starts, per_m = batch * np.cumsum([0, *sizes]), sizes // (2 * l + 1)
+    centres = starts[:-1] + l * per_m + np.minimum(l, order) * outputs
+    return starts, np.stack([centres, sizes, per_m, np.full_like(l, outputs)], axis=1) * item
+
+
 def mix(
     x: np.ndarray, w: np.ndarray, signs: np.ndarray, measure: bool
 ) -> tuple[Layout, np.ndarray]:
     batch, outputs, lmax, order = len(x), len(w), x.shape[2] - 1, w.shape[3] // 2
-    sizes, l = outputs * field_sizes(lmax, order), np.arange(lmax + 1)
-    starts, per_m = batch * (np.cumsum(sizes) - sizes), sizes // (2 * l + 1)
-    centres = starts + l * per_m + np.minimum(l, order) * outputs
-    strides = np.stack([centres, sizes, per_m, np.full_like(l, outputs)], axis=1) * x.itemsize
-    z = aligned((batch * int(sizes.sum()),), x.dtype)
+    starts, strides = _packing(batch, outputs, lmax, order, x.itemsize)
+    z = aligned((int(starts[-1]),), x.dtype)
     energy = np.zeros((batch * measure, lmax + 1), signs.dtype)
     _run(_mix, x, w, signs, z, energy)
     return Layout(z, strides, x.itemsize, range(batch), range(outputs)), energy
@@ -51,13 +60,16 @@ def mix_backward(
 
 
 def _run(
-    function: object, x: np.ndarray, w: np.ndarray, signs: np.ndarray, *rest: np.ndarray
+    function: Callable[..., None],
+    x: np.ndarray,
+    w: np.ndarray,
+    signs: np.ndarray,
+    *rest: np.ndarray,
 ) -> None:
     outputs, inputs, degrees, columns = w.shape
-    sizes = len(x) * outputs * field_sizes(degrees - 1, columns // 2)
+    starts, _ = _packing(len(x), outputs, degrees - 1, columns // 2, x.itemsize)
     scratch = (len(x) * x.shape[3] + outputs * columns) * inputs * x.itemsize + 4 * VECTOR
-    product = kernel(complex_product, signs.dtype.name)
-    starts = np.cumsum(sizes) - sizes
+    product = kernel(complex_product, signs.dtype)
     threads.run(function, len(rest[0]) * (inputs + 4), scratch, product, starts, x, w, signs, *rest)
 
 

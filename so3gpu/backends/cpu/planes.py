@@ -4,13 +4,14 @@ A *plane* is ``[n][alpha]`` points: the rings after the FFT in alpha. One *line*
 alpha, then becomes the points along gamma. Nothing larger than a plane ever exists.
 """
 
+import math
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from so3gpu.backends.cpu import fft, threads
-from so3gpu.backends.cpu.compiler import address, aligned, call, kernel, loop
+from so3gpu.backends.cpu.compiler import address, as_points, call, kernel, loop
 from so3gpu.backends.cpu.simd import POINT, VECTOR, Code, Complex, Value
 from so3gpu.backends.cpu.tables import Table
 from so3gpu.backends.cpu.threads import next_task
@@ -30,18 +31,11 @@ class Shape(NamedTuple):
     one: int
 
 
-def as_points(numbers: np.ndarray, real: np.dtype) -> np.ndarray:
-    """Points from complex ``[..., lane]``, where a last axis of length 1 fills every lane."""
-    points = aligned((*numbers.shape[:-1], 2, VECTOR // real.itemsize), real)
-    points[..., 0, :], points[..., 1, :] = numbers.real, numbers.imag
-    return points
-
-
 def shape_of(basis: Basis, real: np.dtype) -> Shape:
     n_alpha, units = basis.grid.shape[1], address(_units(real))
     # An odd number of points in a row spreads a line over all the sets of the cache.
     sizes = basis.lmax, len(basis.columns) // 2, n_alpha, basis.n_gamma, (n_alpha | 1) * POINT
-    return Shape(*sizes, kernel(affine, real.name), units, units + POINT)
+    return Shape(*sizes, kernel(affine, real), units, units + POINT)
 
 
 def scratch_bytes(basis: Basis) -> int:
@@ -51,7 +45,7 @@ def scratch_bytes(basis: Basis) -> int:
 
 def work(rings: np.ndarray, basis: Basis) -> int:
     """Roughly the vector operations of the Fourier sums of these rings."""
-    return 40 * int(np.prod(rings.shape[:3])) * basis.grid.shape[1] * basis.n_gamma
+    return 40 * math.prod(rings.shape[:3]) * basis.grid.shape[1] * basis.n_gamma
 
 
 @cache
@@ -94,21 +88,19 @@ def unwrap(s: Shape, points: int, n: int, waves: int, step: int, top: int, facto
 def exchange(table: Table, rings: np.ndarray, values: np.ndarray, adjoint: bool) -> None:
     """Sum ``rings`` into ``values``, or with ``adjoint`` the values into the rings."""
     basis, real = table.basis, table.data.dtype
-    alpha, gamma = fft.plan(basis.grid.shape[1], real.name), fft.plan(basis.n_gamma, real.name)
-    row_of_ring = np.full(basis.grid.n_rings + 1, -1)
-    row_of_ring[list(basis.grid.rows)] = np.arange(basis.grid.shape[0])
+    alpha, gamma = fft.plan(basis.grid.shape[1], real), fft.plan(basis.n_gamma, real)
     threads.run(
         _exchange,
         work(rings, basis),
         scratch_bytes(basis),
-        kernel(transpose_points, real.name, adjoint=adjoint, real=values.dtype == real),
+        kernel(transpose_points, real, adjoint=adjoint, real=values.dtype == real),
         adjoint,
         shape_of(basis, real),
         alpha.passes,
         gamma.passes,
-        np.argsort(alpha.samples)[list(basis.grid.columns)],
-        np.argsort(gamma.samples),
-        row_of_ring[table.lanes],
+        alpha.places[table.columns],
+        gamma.places,
+        table.rows,
         address(rings),
         (address(values), values.shape[0] * values.shape[1], values.shape[2], values.itemsize),
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from so3gpu import wigner
 from so3gpu.backends.cpu import threads
-from so3gpu.backends.cpu.compiler import aligned, loop
+from so3gpu.backends.cpu.compiler import aligned, as_points, loop
 from so3gpu.backends.cpu.simd import VECTOR
 from so3gpu.wigner import HEADROOM, Basis
 
@@ -22,6 +22,10 @@ class Table:
     ----------
     lanes
         The ring of each ``[block, lane]``, or -1 for padding.
+    rows, columns
+        The grid's row of each ``[block, lane]``, or -1 where it has none, and the grid's columns.
+    masks
+        A point for each block, which is 1 in the lanes that are rings and 0 in the padding.
     pairs
         For each pair, its lowest degree, its first vector in ``data`` and its number of images.
     first
@@ -33,6 +37,9 @@ class Table:
     basis: Basis
     data: np.ndarray
     lanes: np.ndarray
+    rows: np.ndarray
+    columns: np.ndarray
+    masks: np.ndarray
     pairs: np.ndarray
     first: np.ndarray
     images: np.ndarray
@@ -83,7 +90,10 @@ def build(basis: Basis, real: np.dtype) -> Table:
         threads.run(fill, basis.size, 16 * (basis.lmax + 1) * n_rings)
     counts = np.count_nonzero(basis.images.sign, axis=1)
     pairs, images = np.stack([m, starts, counts], axis=1), np.stack(basis.images, axis=-1)
-    return Table(basis, data, lanes.reshape(blocks, width), pairs, first, images)
+    lanes, row_of_ring = lanes.reshape(blocks, width), np.full(n_rings + 1, -1)
+    row_of_ring[list(basis.grid.rows)] = np.arange(basis.grid.shape[0])
+    places = row_of_ring[lanes], np.array(basis.grid.columns), as_points(lanes >= 0, real)
+    return Table(basis, data, lanes, *places, pairs, first, images)
 
 
 @loop

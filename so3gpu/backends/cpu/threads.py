@@ -39,6 +39,8 @@ def run(function: Callable[..., Any], work: float, scratch: int, *arguments: Any
     def share() -> None:
         function(counter, workspace("scratch", scratch), *arguments)
 
+    if work < 2 * _WORK_PER_THREAD:
+        return share()
     available = limits.threads()
     helpers = min(available, int(work // _WORK_PER_THREAD)) - 1
     started = [_pool(available - 1).submit(share) for _ in range(helpers)]
@@ -68,14 +70,30 @@ def draw(counter: np.ndarray) -> int:
     return next_task(counter)
 
 
-def serial_blas() -> Any:
-    """A context that holds BLAS to one thread. Its own threads would spin on our cores."""
-    return _blas().limit(limits=1)
+class _SerialBlas:
+    """The limit is the whole process's, so the first to enter sets it and the last lifts it."""
+
+    def __init__(self) -> None:
+        self._blas = ThreadpoolController().select(user_api="blas")
+        self._lock, self._holders = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limit = self._blas.limit(limits=1)
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.restore_original_limits()
 
 
 @cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def serial_blas() -> _SerialBlas:
+    """A context that holds BLAS to one thread. Its own threads would spin on our cores."""
+    return _SerialBlas()
 
 
 @cache
@@ -85,3 +103,4 @@ def _pool(size: int) -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=serial_blas.cache_clear)
