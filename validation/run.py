@@ -11,6 +11,7 @@ from rich.progress import track
 from rich.table import Table
 from rich.text import Text
 
+from so3gpu.backends import get_backend
 from so3gpu.errors import InputError
 from validation.checks import FAMILIES, Check, Setting, family_checks
 
@@ -104,7 +105,8 @@ def main(
     steps = track(
         checks, "Checking", console=errors, transient=True, disable=not errors.is_terminal
     )
-    results = [measure(*step) for step in steps]
+    with get_backend(device).current():
+        results = [measure(*step) for step in steps]
     console.print(tabulate(results, dtypes))
     failures = [result for result in results if not result.passed]
     for failure in failures:

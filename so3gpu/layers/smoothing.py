@@ -169,9 +169,9 @@ class SmoothingLayer(FilterLayer):
         w = len(self.out_spins) * self.weight.shape[1] * (self.lmax + 1) * len(basis.columns)
         w *= backend.complex.itemsize
         slab += backend.mixing_bytes(x * (1 + self.conjugates), w)
-        # Between knots, the filter and its gradient are arrays of their own.
+        # Between knots, the filter, its gradient and its transpose are arrays of their own.
         spread = 0 if self._interpolation is None else w
-        passing = x + 2 * y + z + smooth + slab + spread
+        passing = x + 2 * y + z + smooth + slab + 2 * spread
         return Footprint(frozenset([basis, *self._by_spin]), x + z + spread, passing)
 
     @cached_property
