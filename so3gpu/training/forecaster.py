@@ -120,10 +120,9 @@ class Forecaster:
             axes = {str(dim).partition("_")[0] for dim in open_all(data, level, member).dims}
             level = settings.level or None if level is None and "level" in axes else level
             member = settings.member if member is None and "member" in axes else member
-        dataset = open_fields(data, level, member)
         self.model.spare_memory(1, training=False)
         backend = self.model.backend
-        with backend.current():
+        with open_fields(data, level, member) as dataset, backend.current():
             yield dataset, Stepper(self.model, task.fitted_to(dataset, backend, with_targets))
 
     def blocks(self, count: int, sample_bytes: int) -> Iterator[slice]:

@@ -45,8 +45,8 @@ class Trainer:
         self.forecaster, self.samples, self.cache = forecaster, samples, cache
         self.ranks, self.progress, self.folder = ranks, progress, folder
         self.model, self.history = forecaster.model, forecaster.history
-        self.settings: Any = forecaster.settings
-        settings, self.backend, self.flat = self.settings, self.model.backend, self.model.flat
+        settings: Any = forecaster.settings  # None of them is left open by now.
+        self.settings, self.backend, self.flat = settings, self.model.backend, self.model.flat
         self.objective = Objective(Stepper(self.model, forecaster.task), settings)
         self.epoch_steps = math.ceil(len(samples.training) / settings.batch_size)
         self.total_steps = settings.epochs * self.epoch_steps
@@ -60,14 +60,15 @@ class Trainer:
         self.average = self.flat.value.copy() if settings.average else self.flat.value
         self._epoch = np.zeros(2)  # The sum of this epoch's losses, and its seconds.
         self._unread: list[Array] = []
-        self._signal = 0
+        self._signal = self._saved_step = 0
+        self._saved_at = time.monotonic()
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Continue from the state in a checkpoint of the same run."""
         state = checkpoint.arrays["state"]
         for name, array in self._state().items():
             array[...] = self.backend.asarray(state[name])
-        self.adam.steps = checkpoint.values["record"]["step"]
+        self.adam.steps = self._saved_step = checkpoint.values["record"]["step"]
         self._epoch[:] = checkpoint.values["epoch"]
 
     def run(self) -> None:
@@ -75,7 +76,8 @@ class Trainer:
         bar = self.progress.bar("training", self.adam.steps, self.total_steps)
         # Overflow is reported once, as a loss that is not finite.
         with self._catching_signals(), bar, np.errstate(all="ignore"):
-            self.save()
+            if not self.adam.steps:
+                self.save()
             while not self._is_finished():
                 self._train_epoch()
                 self._finish_epoch()
@@ -110,7 +112,7 @@ class Trainer:
             for frames in steps()
             for part in self._parts(len(frames))
         )
-        interval = parse_duration(settings.checkpoint_every) / np.timedelta64(1, "s")
+        interval = int(parse_duration(settings.checkpoint_every).astype(np.int64))
         self._read_at = time.monotonic()
         for frames in steps():
             self._step(len(frames), batches)

@@ -68,7 +68,10 @@ class Plan:
         self.split: Split = split_samples(dataset, settings)
         seen = dataset.isel(time=frames_between(dataset, settings.start, settings.until))
         self.masks = np.stack([missing_mask(seen, field) for field in self.fields])
-        self.statics = [one for source in static for one in self._read_statics(source)]
+        self.statics = list[Static]()
+        for source in static:
+            with open_fields(source) as fixed:
+                self.statics += self._read_statics(fixed)
         self.model, self.blueprint = self._build(factory)
         options = {key: value for key, value in self.blueprint.items() if key not in _ENDS}
         self.settings = replace(settings, options=options)
@@ -92,8 +95,12 @@ class Plan:
         """The task, once the statistics are known."""
         anomalies = bool(self.settings.static_fields)
         climates = [
-            Climate.from_moments(field, describe(self.dataset, field), self.grid, *maps, anomalies)
-            for field, *maps in zip(self.fields, self.masks, found.mean, found.square, strict=True)
+            Climate.from_moments(
+                field, describe(self.dataset, field), self.grid, mask, mean, square, anomalies
+            )
+            for field, mask, mean, square in zip(
+                self.fields, self.masks, found.mean, found.square, strict=True
+            )
         ]
         own = self._own_statics([climate.mean for climate in climates])
         statics = [self._static(*one, self.grid) for one in own] + self.statics
@@ -154,15 +161,15 @@ class Plan:
             return []
         nowhere = np.zeros(self.grid.shape, bool)
         statics = [(LATITUDE, 0, np.cos(self.grid.beta)[:, None] + nowhere, nowhere)]
-        masks = {}
+        masks: dict[bytes, Any] = {}
         for field, mean, mask in zip(self.fields, means, self.masks, strict=True):
             statics.append((f"mean of {field.name}", field.spin, mean, mask))
             if mask.any():
                 masks.setdefault(mask.tobytes(), (f"mask of {field.name}", 0, 1.0 * mask, nowhere))
         return statics + list(masks.values())
 
-    def _read_statics(self, source: Any) -> list[Static]:
-        dataset, statics = open_fields(source), []
+    def _read_statics(self, dataset: xr.Dataset) -> list[Static]:
+        statics = []
         ends = np.unique([0, dataset.sizes["time"] - 1])
         for field in list_fields(dataset):
             mask = missing_mask(dataset, field)

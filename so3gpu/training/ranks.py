@@ -118,6 +118,7 @@ class Ranks:
                 traceback.print_exc()
             time.sleep(0.2)  # The launcher drops output that it has not yet passed on.
             self._world.Abort(1)
+            os._exit(1)  # MPICH's Abort can return before the launcher acts.
 
     def _share_cores(self, node: Any) -> None:
         """Divide the cores among the ranks that may use them, unless the threads were chosen."""

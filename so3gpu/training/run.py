@@ -96,7 +96,7 @@ def train(
         backend = get_backend(ranks.device(device), chosen.dtype)
         stack.enter_context(backend.current())
         stamps = survey.stamps(data)
-        dataset = open_fields(data, chosen.level or None, chosen.member)
+        dataset = stack.enter_context(open_fields(data, chosen.level or None, chosen.member))
         plan = Plan(dataset, chosen, statics or list(chosen.static), factory, backend)
         if earlier:
             _check_same_settings(earlier, plan.settings)
