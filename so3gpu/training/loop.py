@@ -183,7 +183,6 @@ class Trainer:
         line = f"epoch {len(self.history)}/{self.settings.epochs}: loss {loss:.4g}"
         if validation is not None:
             line += f", validation {validation:.4g}" + " (best)" * is_best
-        self.progress.update(step)
         self.progress.say(f"{line}, {self.progress.time_left}")
 
     def _validate(self) -> float | None:
@@ -225,7 +224,7 @@ class Trainer:
         kept = f"the checkpoint of step {self._saved_step} is kept; " if self.folder else ""
         return InputError(
             f"the loss turned NaN or infinite by step {self.adam.steps}, so training stopped: "
-            f"{kept}train again with a lower learning rate"
+            f"{kept}start a new run with a lower learning rate"
         )
 
     def _state(self) -> dict[str, Array]:

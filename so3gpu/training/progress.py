@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import rich.progress
 from rich.console import Console
@@ -28,7 +28,7 @@ class Progress:
             refresh_per_second=2,
             disable=quiet or not self._console.is_terminal,
         )
-        self.time_left = ""
+        self.time_left = "resuming"
 
     def say(self, line: str) -> None:
         """Print a line, above the bar if there is one."""
@@ -48,18 +48,20 @@ class Progress:
             self._bar.live.stop()
             self._bar.remove_task(self._task)
 
-    def update(self, done: int, *status: Any) -> None:
+    def update(self, done: int, status: str = "") -> None:
         """Move the bar. A log gets a line instead, when it has had none for a minute."""
         now = time.monotonic()
         left = (now - self._began) / max(1, done - self._first) * (self._total - done)
         self.time_left = f"{timedelta(seconds=round(left))} left"
-        text = ", ".join([*status, self.time_left])
+        text = f"{status}, {self.time_left}" if status else self.time_left
         self._bar.update(self._task, completed=done, status=text)
         if self._bar.disable and now - self._last_line > _LOG_SECONDS:
             self.say(f"{self._label} {done}/{self._total}: {text}")
 
     def track(self, items: Sequence[T], label: str) -> Iterator[T]:
         """The items, under a bar."""
+        if not items:
+            return
         with self.bar(label, 0, len(items)):
             for done, item in enumerate(items, 1):
                 yield item

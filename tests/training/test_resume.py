@@ -215,6 +215,7 @@ def test_frames_are_analysed_once_and_again_only_when_their_source_changes(tmp_p
     assert np.array_equal(run(), first)
     assert calls == ["_analyse"]
     status = path.stat()
-    series(40, seed=1).to_netcdf(path)
+    series(40, seed=1).to_netcdf(tmp_path / "new.nc")
+    (tmp_path / "new.nc").replace(path)
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert np.array_equal(run(), weights(fit(series(40, seed=1), batch_size=20)))
