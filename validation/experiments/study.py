@@ -104,13 +104,16 @@ class Study:
         runs = [self._train(task, model, best, rotate=rotate) for rotate in (False, True)]
         runs += [self._train(task, model, best, share=share) for share in self.effort.shares]
         plain, turned, *smaller = (self._scored(task, run) for run in runs)
+        # Timed afresh, so that the models of a resumed study are timed under the same conditions.
+        network = self.forecaster(plain).model
+        plain["milliseconds"] = milliseconds_a_sample(network, self.effort.batch_size)
         return {"NR": plain, "R": turned, "smaller": smaller, "search": search}
 
     def _search(self, task: Task, model: str) -> list[Record]:
         """Whole runs along the learning rates, until the best has a worse one on either side."""
         tried: dict[int, Record] = {}
-        best = RATES.index(3e-3)
-        reach = (0, -1, 1) if self.effort.tune else (0,)
+        best = RATES.index(1e-2)
+        reach = (0, 1, -1) if self.effort.tune else (0,)
         while untried := [k for d in reach if 0 <= (k := best + d) < len(RATES) and k not in tried]:
             tried[untried[0]] = self._train(task, model, {"learning_rate": RATES[untried[0]]})
             best = min(tried, key=lambda k: _validation_loss(tried[k]))
@@ -165,7 +168,6 @@ class Study:
                 "parameters": network.n_parameters,
                 "latent_size": getattr(getattr(network, "network", network), "latent_size", None),
                 "cpu_seconds": time.process_time() - began,
-                "milliseconds": milliseconds_a_sample(network, effort.batch_size),
                 "settings": forecaster.settings.to_json() | {"cache": None},
             }
 

@@ -1,7 +1,6 @@
 """The cost of one training sample."""
 
 import time
-from statistics import median
 from typing import Any
 
 from so3gpu import limits, models
@@ -18,22 +17,22 @@ def clock_name(device: str) -> str:
     )
 
 
-def milliseconds_a_sample(model: Any, batch: int, repeats: int = 5) -> float:
-    """The median time of forward and backward. A CNN is timed alone, without any transform."""
+def milliseconds_a_sample(model: Any, batch: int, repeats: int = 9) -> float:
+    """The least time of forward and backward. A CNN is timed alone, without any transform."""
     backend, forward = model.backend, model.forward
     x = backend.asarray(random_spectra(model.lmax, model.in_spins, batch) / (model.lmax + 1))
     if isinstance(model, Planar):
         x, forward = model.images(x, model.in_spins), model.forward_on_grid
     clock = time.process_time if clock_name(backend.device).startswith("CPU") else time.perf_counter
     seconds = []
-    for _ in range(1 + repeats):
+    for _ in range(repeats):
         began = clock()
         y, backward = forward(x)
         backward(y)
         backend.synchronize()
         seconds.append(clock() - began)
     model.zero_grad()
-    return 1000 * median(seconds[1:]) / batch
+    return 1000 * min(seconds) / batch
 
 
 def at_full_size(device: str, lmax: int = 179) -> dict[str, Any]:
@@ -46,4 +45,4 @@ def at_full_size(device: str, lmax: int = 179) -> dict[str, Any]:
 
 
 def _cost(model: Any) -> dict[str, Any]:
-    return {"parameters": model.n_parameters, "milliseconds": milliseconds_a_sample(model, 1, 3)}
+    return {"parameters": model.n_parameters, "milliseconds": milliseconds_a_sample(model, 1, 4)}
