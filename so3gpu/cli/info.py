@@ -1,7 +1,6 @@
 """``so3gpu info``: what is installed, and whether each device computes correctly."""
 
 import platform
-from importlib import metadata
 
 import typer
 
@@ -20,6 +19,8 @@ def info() -> None:
     from so3gpu.backends import available_devices
 
     print(f"so3gpu {__version__}, Python {platform.python_version()}, {platform.platform()}")
+    from importlib import metadata
+
     installed = (next(iter(metadata.distributions(name=name)), None) for name in _PACKAGES.split())
     print("packages:", ", ".join(f"{found.name} {found.version}" for found in installed if found))
     print(f"threads: {limits.threads()}")

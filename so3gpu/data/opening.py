@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -100,7 +101,16 @@ def open_all(paths: Sources, level: Levels = None, member: Any = None) -> xr.Dat
     dataset.encoding["left_out"] = {k: why for k, why in left_out.items() if k not in variables}
     for name, pieces in variables.items():
         dataset.variables[name].encoding["chosen"] = is_chosen(pieces[0], level)
+    opened = [piece.dataset for pieces in variables.values() for piece in pieces]
+    dataset.set_close(partial(_close_files, opened))
     return dataset
+
+
+def _close_files(datasets: list[xr.Dataset]) -> None:
+    """Close those that we opened. They open again if they are read later."""
+    for dataset in datasets:
+        if dataset.encoding.get("reopens"):
+            dataset.close()
 
 
 def _gather(paths: Sources, left_out: dict[str, str]) -> Variables:

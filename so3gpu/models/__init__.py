@@ -30,7 +30,7 @@ __all__ = [
 class Preset:
     """A network's builder, its usual degree and spins, and how it trains.
 
-    ``static_fields`` says whether training adds sin(latitude) and the training means as inputs.
+    ``static_fields`` says whether training adds sin(latitude) and each field's mean and spread.
     """
 
     build: Callable[..., Model]
@@ -43,7 +43,12 @@ class Preset:
 
 _PAPER = partial(Preset, lmax=paper.PAPER_LMAX, recipe=Recipe(learning_rate=0.003))
 PRESETS = {
-    "default": Preset(default.residual_stack, 63, static_fields=True),
+    "default": Preset(
+        default.residual_stack,
+        63,
+        static_fields=True,
+        recipe=Recipe(epochs=16, weight_decay=0.3, mirror=True),
+    ),
     "autoencoder": Preset(helmholtz_autoencoder, 47, recipe=Recipe(epochs=15, mirror=True)),
     "paper-wind": _PAPER(paper.unet),
     "paper-temperature": _PAPER(paper.unet, in_spins=(0,)),

@@ -123,7 +123,13 @@ class Forecaster:
         self.model.spare_memory(1, training=False)
         backend = self.model.backend
         with open_fields(data, level, member) as dataset, backend.current():
-            yield dataset, Stepper(self.model, task.fitted_to(dataset, backend, with_targets))
+            yield dataset, self.stepper(task.fitted_to(dataset, backend, with_targets))
+
+    def stepper(self, task: Task) -> Stepper:
+        """The network on a task. One that learned both mirror images forecasts their mean."""
+        # An autoencoder that saw both would have two latents.
+        encodes = not parse_duration(self.settings.lead) and set(task.inputs) == set(task.targets)
+        return Stepper(self.model, task, bool(self.settings.mirror) and not encodes)
 
     def blocks(self, count: int, sample_bytes: int) -> Iterator[slice]:
         """Slices over samples that fit in memory, if each takes ``sample_bytes`` on the grid."""

@@ -23,7 +23,7 @@ from so3gpu.training.objective import Objective
 from so3gpu.training.progress import Progress
 from so3gpu.training.ranks import Ranks, Stopped, split
 from so3gpu.training.samples import Split
-from so3gpu.training.stepping import Pose, Stepper
+from so3gpu.training.stepping import Pose
 
 # Independent streams of random numbers under one seed.
 _ORDER, _POSES, _VALIDATION = 1, 2, 3
@@ -47,7 +47,7 @@ class Trainer:
         self.model, self.history = forecaster.model, forecaster.history
         settings: Any = forecaster.settings  # None of them is left open by now.
         self.settings, self.backend, self.flat = settings, self.model.backend, self.model.flat
-        self.objective = Objective(Stepper(self.model, forecaster.task), settings)
+        self.objective = Objective(forecaster.stepper(forecaster.task), settings)
         self.epoch_steps = math.ceil(len(samples.training) / settings.batch_size)
         self.total_steps = settings.epochs * self.epoch_steps
         schedule = one_cycle(settings.learning_rate, self.total_steps)

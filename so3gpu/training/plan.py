@@ -102,7 +102,7 @@ class Plan:
                 self.fields, self.masks, found.mean, found.square, strict=True
             )
         ]
-        own = self._own_statics([climate.mean for climate in climates])
+        own = self._own_statics([climate.mean for climate in climates], found.square)
         statics = [self._static(*one, self.grid) for one in own] + self.statics
         spectra = np.array([static.spectrum for static in statics], self.backend.complex)
         spectra = spectra.reshape(-1, self.lmax + 1, 2 * self.lmax + 1)
@@ -155,15 +155,21 @@ class Plan:
         is_north = meanings.direction(name, attrs) == meanings.NORTH
         return not field.spin and (is_north or any(_HANDED.search(str(t).lower()) for t in texts))
 
-    def _own_statics(self, means: Any) -> list[tuple[str, int, np.ndarray, np.ndarray]]:
+    def _own_statics(
+        self, means: Any, squares: Any
+    ) -> list[tuple[str, int, np.ndarray, np.ndarray]]:
         """Name, spin, values and mask of the fixed inputs that come from the data itself."""
         if not self.settings.static_fields:
             return []
         nowhere = np.zeros(self.grid.shape, bool)
         statics = [(LATITUDE, 0, np.cos(self.grid.beta)[:, None] + nowhere, nowhere)]
         masks: dict[bytes, Any] = {}
-        for field, mean, mask in zip(self.fields, means, self.masks, strict=True):
+        for field, mean, square, mask in zip(self.fields, means, squares, self.masks, strict=True):
             statics.append((f"mean of {field.name}", field.spin, mean, mask))
+            # The spread tells land from sea and marks the storm tracks. Rounding is no spread.
+            variance = square - abs(mean) ** 2
+            spread = np.sqrt(np.where(variance > 1e-12 * square, variance, 0))
+            statics.append((f"spread of {field.name}", 0, spread, mask))
             if mask.any():
                 masks.setdefault(mask.tobytes(), (f"mask of {field.name}", 0, 1.0 * mask, nowhere))
         return statics + list(masks.values())
@@ -190,7 +196,7 @@ class Plan:
     def _build(self, factory: Factory | None) -> tuple[Layer, dict[str, Any]]:
         settings = self.settings
         in_spins = [self.fields[k].spin for k in self.inputs] * settings.history
-        in_spins += [spin for _, spin, _, _ in self._own_statics(self.masks)]
+        in_spins += [spin for _, spin, _, _ in self._own_statics(*np.zeros((2, *self.masks.shape)))]
         in_spins += [static.spin for static in self.statics]
         out_spins = [self.fields[k].spin for k in self.targets]
         if clash := {*_ENDS, "device", "dtype"} & set(settings.options):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -38,9 +38,13 @@ class Pose:
 
 
 class Stepper:
-    """A network with its task. Spectra go in as a list of frames, the latest first."""
+    """A network with its task. Spectra go in as a list of frames, the latest first.
 
-    def __init__(self, model: Layer, task: Task) -> None:
+    With ``both_ways``, a forecast is the mean of the plain one and that of the mirrored planet.
+    """
+
+    def __init__(self, model: Layer, task: Task, both_ways: bool = False) -> None:
+        self.both_ways = both_ways
         self.model, self.task, self.backend = model, task, model.backend
         self.inputs = Channels(task, task.inputs, self.backend)
         self.targets = Channels(task, task.targets, self.backend)
@@ -82,8 +86,11 @@ class Stepper:
         self, frames: list[Array], steps: int, pose: Pose | None = None
     ) -> Iterator[Array]:
         """The targets after each step, without dropout and with nothing kept."""
+        poses = [pose or Pose()]
+        if self.both_ways:
+            poses = [replace(poses[0], mirrored=np.full(len(frames[0]), way)) for way in (0, 1)]
         for step in range(steps):
-            y = self.step(frames, pose or Pose(), training=False)[0]
+            y = sum(self.step(frames, one, training=False)[0] for one in poses) / len(poses)
             yield y
             if step + 1 < steps:
                 frames = [self._as_input(y), *frames[:-1]]

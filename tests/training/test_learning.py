@@ -88,7 +88,8 @@ def test_a_mirrored_sample_is_the_flipped_planet_with_the_same_latitude():
         y = stepper.step([x], Pose(np.array([mirrored])), training=False)[0]
         np.testing.assert_allclose(y, x, atol=1e-6)
         shown.append(trained.model.shown[-1])
-    assert trained.task.static_names == ["sin(latitude)", "mean of wind", "mask of wind"]
+    own = [f"{name} of wind" for name in ("mean", "spread", "mask")]
+    assert trained.task.static_names == ["sin(latitude)", *own]
     np.testing.assert_allclose(*shown, atol=1e-5)
 
 

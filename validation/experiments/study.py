@@ -181,8 +181,8 @@ class Study:
             return {"model": preset_name(task, model)}
         encodes, static = task.name == "autoencoder", model == "cnn-static"
         spin = find_field(task.source.dataset, task.input).spin
-        # Latitude and the training means join the default model's inputs.
-        ours = {"paper": [spin], "default": [spin] if encodes else [spin, 0, spin, 1]}
+        # Latitude and the fields' means and spreads join the default model's inputs.
+        ours = {"paper": [spin], "default": [spin] if encodes else [spin, 0, spin, 0, 1, 0]}
         least = max(
             models.preset(preset_name(task, name), task.lmax, spins, [1]).n_parameters
             for name, spins in ours.items()
