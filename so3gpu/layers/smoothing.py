@@ -206,6 +206,6 @@ class SmoothingLayer(FilterLayer):
                 phases=step.phases[channels],
                 first_field=step.first_field + samples.start * outputs + channels.start,
             )
-            rings = backend.rings(lift, *local.gain.shape, reuse="slab")
+            rings = backend.rings(lift, len(local.gain), len(local.offset), reuse="slab")
             backend.sum_degrees(lift, z[samples, channels], rings)
             yield (samples, channels), rings, local

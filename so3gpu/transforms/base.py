@@ -91,7 +91,7 @@ class Transform:
         c = c.reshape(1, fields, self.lmax + 1, 2 * self.lmax + 1, len(basis.columns))
         values = values.reshape(1, fields, *basis.grid.shape, basis.n_gamma)
         for part in self.backend.slabs(basis, min(fields, 1), fields, spare):
-            rings = self.backend.rings(table, *c[part].shape[:2], reuse="slab")
+            rings = self.backend.rings(table, 1, c[part].shape[1], reuse="slab")
             yield table, rings, c[part], values[part]
 
     def _spare_bytes(self, fields: int, dual: bool) -> int:

@@ -127,11 +127,11 @@ class CpuBackend(Backend):
         self, x: np.ndarray, w: np.ndarray, signs: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The one array type for each argument that the mixing loops are compiled for."""
-        x, w = (np.require(array, self.complex, "CAW") for array in (x, w))
+        x, w = (np.require(array, self.complex, ["C", "A", "W"]) for array in (x, w))
         return x, w, self._matrix(signs)
 
     def _matrix(self, array: np.ndarray | None) -> np.ndarray:
-        return np.require(np.empty((0, 0)) if array is None else array, self.real, "CAW")
+        return np.require(np.empty((0, 0)) if array is None else array, self.real, ["C", "A", "W"])
 
     def _rings_shape(self, basis: Basis) -> tuple[int, ...]:
         blocks, lanes = tables.count_blocks(basis, self.real), VECTOR // self.real.itemsize

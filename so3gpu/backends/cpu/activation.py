@@ -28,9 +28,7 @@ class _Fields(NamedTuple):
     gradients: int
     masks: int
     phases: int
-    phases_step: int
     counters: int
-    counters_step: int
 
 
 def activate(
@@ -68,12 +66,9 @@ def activate(
         alpha.samples * shape.n_gamma,
         gamma.samples,
         _Fields(
-            *map(address, (rings, smooth, constants, gradients, table.masks, phases)),
-            phases.strides[0],
-            address(counters),
-            counters.strides[0],
+            *map(address, (rings, smooth, constants, gradients, table.masks, phases, counters))
         ),
-        (rings.shape[1], rings.shape[2], step.threshold),
+        (*rings.shape[1:3], step.threshold, phases.strides[0], counters.strides[0]),
         formulas.field_key(np.uint32(step.key), numbered) if step.threshold else numbered,
     )
     if not backward:
@@ -94,10 +89,13 @@ def _activate(
     alpha_numbers: np.ndarray,
     gamma_numbers: np.ndarray,
     at: _Fields,
-    sizes: tuple[int, int, int],
+    sizes: tuple[int, int, int, int, int],
     keys: np.ndarray,
 ) -> None:
-    (pointwise, correlate), (channels, blocks, threshold) = kernels, sizes
+    (pointwise, correlate), (channels, blocks, threshold, phases_step, counters_step) = (
+        kernels,
+        sizes,
+    )
     columns, waves = 2 * s.order + 1, (2 * s.lmax + 1) * POINT
     plane = np.int64(scratch.ctypes.data)
     circle = plane + columns * s.row
@@ -109,8 +107,8 @@ def _activate(
         field, block = divmod(task, blocks)
         rings, smooth = at.rings + task * columns * waves, at.smooth + task * waves
         gain, mask = at.constants + 3 * field * POINT, at.masks + block * POINT
-        phases = at.phases + field % channels * at.phases_step
-        noise = np.int64(keys[field]), at.counters + block * at.counters_step, threshold
+        phases = at.phases + field % channels * phases_step
+        noise = np.int64(keys[field]), at.counters + block * counters_step, threshold
         for n in range(columns):
             row = plane + n * s.row
             wrap(s, row, s.n_alpha, rings + n * waves, POINT, s.lmax, gain)

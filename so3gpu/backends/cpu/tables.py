@@ -58,9 +58,9 @@ def build(basis: Basis, real: np.dtype) -> Table:
     half = (n_rings + 1) // 2
     stored = np.full(blocks * width, -1)
     stored[:half], stored[-half:] = np.arange(half), np.arange(n_rings - half, n_rings)
-    lanes = stored.copy()
+    lanes = stored.reshape(blocks, width).copy()
     if n_rings % 2:
-        lanes[-half] = -1
+        lanes.flat[-half] = -1
 
     m, n = basis.pairs
     degrees = basis.lmax + 1 - m
@@ -69,6 +69,7 @@ def build(basis: Basis, real: np.dtype) -> Table:
     first = np.empty((m.size, blocks), np.int64)
     beta, fold, scale = basis.grid.ring_beta, basis.fold, basis.degree_scale / HEADROOM
     negligible = float(np.finfo(real).eps) / 256
+    cosine, ones = np.cos(beta), np.ones(n_rings)
     step = max(1, min(_PAIRS_PER_TASK, _FOLDED_VALUES // ((basis.lmax + 1) * n_rings)))
 
     def fill(counter: np.ndarray, scratch: np.ndarray) -> None:
@@ -80,8 +81,8 @@ def build(basis: Basis, real: np.dtype) -> Table:
             steps = wigner.recurrence(l, m[part, None], n[part, None])
             for k, pair in enumerate(range(m.size)[part]):
                 d, weights = room[0, : degrees[pair]], fold[(m[pair] + n[pair]) % 2]
-                diagonal = weights if weights.ndim == 1 else np.ones(n_rings)
-                _recur(start[k], steps, k, np.cos(beta), scale, diagonal, d)
+                diagonal = weights if weights.ndim == 1 else ones
+                _recur(start[k], steps, k, cosine, scale, diagonal, d)
                 if weights.ndim == 2:
                     d = np.matmul(d, weights, out=room[1, : len(d)])
                 _pack(d, stored, negligible, data[starts[pair] :], first[pair])
@@ -90,7 +91,7 @@ def build(basis: Basis, real: np.dtype) -> Table:
         threads.run(fill, basis.size, 16 * (basis.lmax + 1) * n_rings)
     counts = np.count_nonzero(basis.images.sign, axis=1)
     pairs, images = np.stack([m, starts, counts], axis=1), np.stack(basis.images, axis=-1)
-    lanes, row_of_ring = lanes.reshape(blocks, width), np.full(n_rings + 1, -1)
+    row_of_ring = np.full(n_rings + 1, -1)
     row_of_ring[list(basis.grid.rows)] = np.arange(basis.grid.shape[0])
     places = row_of_ring[lanes], np.array(basis.grid.columns), as_points(lanes >= 0, real)
     return Table(basis, data, lanes, *places, pairs, first, images)
