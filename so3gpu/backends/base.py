@@ -17,7 +17,7 @@ takes rings to values, or activates them, may use them up.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -34,6 +34,8 @@ Table: TypeAlias = Any
 """A basis as a backend stores it. It has the attribute ``basis``."""
 Coefficients: TypeAlias = Any
 Rings: TypeAlias = Any
+Spins: TypeAlias = Sequence[tuple[Table, tuple[int, ...]]]
+"""Tables of one column on one grid, each with its channels. Every channel has one table."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Pointwise:
         Dropout, if ``threshold`` is not 0. ``keep`` is ``formulas.survivors`` of the point
         ``(ring * n_alpha + alpha) * n_gamma + gamma``, with the ``formulas.field_key`` of
         ``first_field + sample * channels + channel``.
+    resumed
+        The rings are as :meth:`Backend.activate` left them: see :meth:`Backend.kept_bytes`.
     """
 
     activation: str
@@ -61,6 +65,7 @@ class Pointwise:
     threshold: int = 0
     key: int = 0
     first_field: int = 0
+    resumed: bool = False
 
 
 class Backend(ABC):
@@ -139,10 +144,7 @@ class Backend(ABC):
         self, basis: Basis, samples: int, channels: int, spare: int
     ) -> Iterator[tuple[slice, slice]]:
         """Cut ``[sample, channel]`` into contiguous parts whose work fits in ``spare`` bytes."""
-        # A large table is read once for each slab, so the slabs grow with it.
-        best = max(self.slab_bytes, 2 * self.table_bytes(basis))
-        fields = min(best // self.rings_bytes(basis), spare // self.work_bytes(basis))
-        fields = max(fields, 1)
+        fields = max(1, min(self.slab_fields(basis), spare // self.work_bytes(basis)))
         if fields >= channels:
             step = fields // max(channels, 1)
             for sample in range(0, samples, step):
@@ -153,13 +155,59 @@ class Backend(ABC):
             for channel in range(0, channels, step):
                 yield slice(sample, sample + 1), slice(channel, min(channel + step, channels))
 
+    def slab_fields(self, basis: Basis) -> int:
+        """The number of fields at which this device works best."""
+        # A large table is read once for each slab, so the slabs grow with it.
+        return max(self.slab_bytes, 2 * self.table_bytes(basis)) // self.rings_bytes(basis)
+
     def fixed_bytes(self, basis: Basis) -> int:
         """Memory that the work on a basis needs besides its table, whatever the slab's size."""
         return 0
 
     def mixing_bytes(self, inputs: int, weights: int) -> int:
-        """Memory that :meth:`mix` and its backward pass need for operands of these bytes."""
+        """Memory that :meth:`mix` keeps for its backward pass, for operands of these bytes."""
         return 0
+
+    def kept_bytes(self, basis: Basis, fields: int) -> int:
+        """Memory of activated rings that are worth keeping for backward, or 0 to recompute them."""
+        return 0
+
+    # Plain array code for steps that a GPU does in one launch each.
+
+    def raise_spins(self, spins: Spins, spectra: Array, rings: Rings) -> None:
+        """:meth:`sum_degrees` of ``spectra[sample, channel, l, m]``, each with its own table."""
+        for table, channels in spins:
+            self.sum_degrees(table, spectra[..., None], rings, channels)
+
+    def lower_spins(self, spins: Spins, rings: Rings) -> Array:
+        """The adjoint of :meth:`raise_spins`, as new spectra."""
+        lmax = spins[0][0].basis.lmax
+        spectra = self.xp.zeros((*rings.shape[:2], lmax + 1, 2 * lmax + 1), self.complex)
+        for table, channels in spins:
+            self.sum_rings(table, rings, spectra[..., None], channels)
+        return spectra
+
+    def along_degrees(self, matrix: Array, w: Array, total: Array | None = None) -> Array:
+        """A real matrix times the third axis of ``w[o, i, l, n]``, added into ``total`` if any."""
+        # One product, in place of one for each filter.
+        columns = self.xp.ascontiguousarray(w.transpose(2, 0, 1, 3)).reshape(w.shape[2], -1)
+        product = self.matmul(matrix, columns.view(self.real)).view(self.complex)
+        product = product.reshape(-1, *w.shape[:2], w.shape[3]).transpose(1, 2, 0, 3)
+        if total is None:
+            return self.xp.ascontiguousarray(product)
+        total += product
+        return total
+
+    def add_samples(self, totals: tuple[Array, Array], terms: tuple[Array, Array]) -> None:
+        """Add the sums over samples of two complex ``[sample, channel]`` into their totals."""
+        for total, term in zip(totals, terms, strict=True):
+            total += term.sum(axis=0)
+
+    def add_leading(self, x: Array, update: Array) -> Array:
+        """A copy of the complex ``x``, with ``update`` added to its first channels."""
+        y = x.copy()
+        y[:, : update.shape[1]] += update
+        return y
 
     @property
     @abstractmethod
@@ -212,6 +260,12 @@ class Backend(ABC):
 
         ``alpha`` is ``2 pi grid.columns / n_alpha``. With one gamma, ``n`` plays no part.
         """
+
+    def rings_to_real(self, table: Table, rings: Rings, values: Array) -> None:
+        """The real part of :meth:`rings_to_values`."""
+        whole = self.xp.empty(values.shape, self.complex)
+        self.rings_to_values(table, rings, whole)
+        values[...] = whole.real
 
     @abstractmethod
     def values_to_rings(self, table: Table, values: Array, rings: Rings) -> None:

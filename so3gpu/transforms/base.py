@@ -40,9 +40,9 @@ class Transform:
         """Coefficients of real or complex values: exact for a band-limited field."""
         return self._project(values, dual=True)
 
-    def synthesis(self, c: Array) -> Array:
-        """Complex values of the coefficients."""
-        return self._expand(c, dual=False)
+    def synthesis(self, c: Array, real: bool = False) -> Array:
+        """Complex values of the coefficients, or with ``real`` their real part, which is faster."""
+        return self._expand(c, dual=False, real=real)
 
     def adjoint_analysis(self, c: Array) -> Array:
         """The gradient of the values, from that of their coefficients."""
@@ -53,16 +53,19 @@ class Transform:
         return self._project(values, dual=False)
 
     @on_device
-    def _expand(self, c: Array, dual: bool) -> Array:
+    def _expand(self, c: Array, dual: bool, real: bool = False) -> Array:
         backend = self.backend
         c = backend.checked(c, ("...", *self.spectrum_shape), "coefficients")
         batch = c.shape[: -len(self.spectrum_shape)]
         spare = self._spare_bytes(math.prod(batch), dual)
-        values = backend.xp.empty(batch + self.value_shape, backend.complex)
+        values = backend.xp.empty(
+            batch + self.value_shape, backend.real if real else backend.complex
+        )
+        sum_waves = backend.rings_to_real if real else backend.rings_to_values
         c = self._turn(backend.asarray(c, backend.complex), adjoint=False)
         for table, rings, c_part, values_part in self._slabs(c, values, dual, spare):
             backend.sum_degrees(table, c_part, rings)
-            backend.rings_to_values(table, rings, values_part)
+            sum_waves(table, rings, values_part)
         return values
 
     @on_device

@@ -217,3 +217,16 @@ def test_bad_sphere_options_are_named(options, message):
 def test_bad_group_options_are_named(options, message):
     with pytest.raises(InputError, match=message):
         SO3Transform(4, **options)
+
+
+@pytest.mark.parametrize("rings", [1, 2, 15, 17, 32, 33, 48, 49])
+@pytest.mark.parametrize("fields", [1, 5])
+def test_real_synthesis_of_a_scalar_folds_about_the_equator(rings, fields):
+    grid = Grid.gaussian(rings, 13)
+    c = random_spectra(grid.lmax, [0] * fields, seed=rings)
+    sphere = SphereTransform(grid)
+    expected = so3ref.sphere_synthesis(c, 0, grid.beta, grid.alpha)
+    found = sphere.synthesis(c, real=True)
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(found, expected.real, atol=1e-5)
+    np.testing.assert_allclose(sphere.analysis(expected), c, atol=1e-5)

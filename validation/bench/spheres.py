@@ -50,9 +50,10 @@ def transform_tasks(transform: Transform, path: Path, limit: float) -> list[Task
     """Our two directions, between the saved ``c`` and ``values``."""
     arrays = np.load(path)
     c, values = arrays["c"], arrays["values"]
+    real = np.isrealobj(values)
     return [
         Task("analysis", partial(transform.analysis, values), matches(c, limit)),
-        Task("synthesis", partial(transform.synthesis, c), matches(values, limit)),
+        Task("synthesis", partial(transform.synthesis, c, real), matches(values, limit)),
     ]
 
 

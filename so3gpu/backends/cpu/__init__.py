@@ -16,6 +16,8 @@ from so3gpu.wigner import Basis
 
 Channels = tuple[int, ...] | None
 
+_LARGEST_SLAB = 1 << 29
+
 
 class CpuBackend(Backend):
     """Rings are real arrays ``[sample, channel, block, n, m, (real, imaginary), lane]``."""
@@ -25,7 +27,12 @@ class CpuBackend(Backend):
 
     @property
     def slab_bytes(self) -> int:
-        return limits.threads() << 22
+        return limits.threads() << 21
+
+    def slab_fields(self, basis: Basis) -> int:
+        # Rings that fit the cache, or else enough fields to use whole cache lines of coefficients.
+        rings = self.rings_bytes(basis)
+        return max(self.slab_bytes // rings, min(8, _LARGEST_SLAB // rings))
 
     def table_bytes(self, basis: Basis) -> int:
         return basis.size // basis.grid.n_rings * tables.count_blocks(basis, self.real) * VECTOR
@@ -86,6 +93,8 @@ class CpuBackend(Backend):
 
     def rings_to_values(self, table: Table, rings: np.ndarray, values: np.ndarray) -> None:
         planes.exchange(table, rings, values, adjoint=False)
+
+    rings_to_real = rings_to_values
 
     def values_to_rings(self, table: Table, values: np.ndarray, rings: np.ndarray) -> None:
         planes.exchange(table, rings, np.ascontiguousarray(values), adjoint=True)

@@ -68,7 +68,7 @@ def contract(
         _tiles,
         len(table.data) * table.images.shape[1] * max(len(fields), 4),
         (basis.lmax + 3) * VECTOR,
-        _kernels(table.data.dtype, adjoint, layout is c),
+        _kernels(table.data.dtype, adjoint, layout is c, table.images.shape[1] * len(fields)),
         adjoint,
         (
             address(table.data),
@@ -85,9 +85,14 @@ def contract(
     )
 
 
-def _kernels(dtype: np.dtype, adjoint: bool, packed: bool) -> tuple[int, int]:
+def _kernels(dtype: np.dtype, adjoint: bool, packed: bool, columns: int) -> tuple[int, int]:
+    lanes = VECTOR // dtype.itemsize
+    # A single field fills only part of a tile.
+    width = lanes // 2 if 4 * columns <= lanes and not adjoint else lanes
     product = project_tile if adjoint else expand_tile
-    return kernel(move_run, dtype, outward=adjoint, packed=packed), kernel(product, dtype)
+    return kernel(move_run, dtype, outward=adjoint, packed=packed), kernel(
+        product, dtype, columns=width
+    )
 
 
 @lru_cache(256)
@@ -134,7 +139,8 @@ def _tiles(
         for pair in range(begin, min(begin + chunk, len(pairs))):
             lowest, start, n_images = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
             here, ahead = images[pair], images[min(pair + 1, len(pairs) - 1)]
-            degrees, image, field = len(strides) - lowest, 0, 0
+            degrees, folded = len(strides) - lowest, pairs[pair, 3] * (blocks // 2)
+            image, field = 0, 0
             while image < n_images:
                 n_runs = 0
                 for column in range(width):
@@ -155,7 +161,7 @@ def _tiles(
                     image, field = (image, field + 1) if field + 1 < len(fields) else (image + 1, 0)
                 skip, vectors = first.ctypes.data + 8 * blocks * pair, data + start * VECTOR
                 if adjoint:
-                    call(product, vectors, degrees, blocks, skip, tile, slots.ctypes.data)
+                    call(product, vectors, degrees, blocks, folded, skip, tile, slots.ctypes.data)
                 for run in range(n_runs):
                     call(
                         move,
@@ -170,7 +176,7 @@ def _tiles(
                         len(strides),
                     )
                 if not adjoint:
-                    call(product, vectors, degrees, blocks, skip, tile, slots.ctypes.data)
+                    call(product, vectors, degrees, blocks, folded, skip, tile, slots.ctypes.data)
 
 
 def move_run(
@@ -226,30 +232,57 @@ def move_run(
 
 
 def expand_tile(
-    code: Code, table: Value, degrees: Value, blocks: Value, skip: Value, tile: Value, slots: Value
+    code: Code,
+    table: Value,
+    degrees: Value,
+    blocks: Value,
+    folded: Value,
+    skip: Value,
+    tile: Value,
+    slots: Value,
+    columns: int,
 ) -> None:
-    """``rings[column] = sum over l of table[l] tile[l, column]``."""
-    with code.loop(0, blocks) as block:
-        sums = code.sums(code.lanes)
-        with code.loop(code.index(skip, block), degrees) as l:
+    """``rings[column] = sum over l of table[l] tile[l, column]``.
+
+    The first ``folded`` blocks also give their mirror images, from the even and odd degrees apart.
+    """
+
+    def sums(block: Value, start: Value, step: int) -> list[Value]:
+        totals = code.sums(columns)
+        with code.loop(start, degrees, step) as l:
             d = code.load(table + (block * degrees + l) * VECTOR)
-            for column, total in enumerate(sums):
+            for column, total in enumerate(totals):
                 total.add(d * code.broadcast(tile + l * VECTOR + column * code.item))
-        for column, total in enumerate(sums):
+        return [total.value for total in totals]
+
+    with code.loop(0, folded) as block:
+        even, odd = (sums(block, (code.index(skip, block) & -2) + k, 2) for k in (0, 1))
+        for column in range(columns):
+            north, south = (_slot(code, slots, column, b)[0] for b in (block, blocks - 1 - block))
+            code.store(north, even[column] + odd[column])
+            code.store(south, code.reverse(even[column] - odd[column]))
+    with code.loop(folded, blocks - folded) as block:
+        for column, total in enumerate(sums(block, code.index(skip, block), 1)):
             place, oriented = _slot(code, slots, column, block)
-            code.store(place, oriented(total.value))
+            code.store(place, oriented(total))
 
 
 def project_tile(
-    code: Code, table: Value, degrees: Value, blocks: Value, skip: Value, tile: Value, slots: Value
+    code: Code,
+    table: Value,
+    degrees: Value,
+    blocks: Value,
+    folded: Value,
+    skip: Value,
+    tile: Value,
+    slots: Value,
+    columns: int,
 ) -> None:
-    """``tile[l, column] = sum over rings of table[l] rings[column]``."""
-    with code.loop(0, degrees) as l:
-        code.store(tile + l * VECTOR, 0)
-    with code.loop(0, blocks) as block, code.when(code.index(skip, block) < degrees):
-        places = [_slot(code, slots, column, block) for column in range(code.lanes)]
-        rings = code.transpose([oriented(code.load(place)) for place, oriented in places])
-        with code.loop(code.index(skip, block), degrees) as l:
+    """``tile[l, column] = sum over rings of table[l] rings[column]``, folded in the same way."""
+
+    def add(block: Value, start: Value, step: int, vectors: list[Value]) -> None:
+        rings = code.transpose(vectors + [0] * (code.lanes - columns))
+        with code.loop(start, degrees, step) as l:
             row = table + (block * degrees + l) * VECTOR
             # Four short chains hide the latency of a multiply-add.
             chains: list[Any] = [0, 0, 0, code.load(tile + l * VECTOR)]
@@ -257,18 +290,25 @@ def project_tile(
                 chains[lane % 4] += ring * code.broadcast(row + lane * code.item)
             code.store(tile + l * VECTOR, (chains[0] + chains[1]) + (chains[2] + chains[3]))
 
+    def load(block: Value) -> list[Value]:
+        places = (_slot(code, slots, column, block) for column in range(columns))
+        return [oriented(code.load(place)) for place, oriented in places]
+
+    with code.loop(0, degrees) as l:
+        code.store(tile + l * VECTOR, 0)
+    with code.loop(0, folded) as block, code.loop(0, 2) as odd:
+        sign = code.convert(1 - odd * 2)
+        halves = zip(load(block), load(blocks - 1 - block), strict=True)
+        vectors = [north + code.reverse(south) * sign for north, south in halves]
+        add(block, (code.index(skip, block) & -2) + odd, 2, vectors)
+    with code.loop(folded, blocks - folded) as block, code.when(code.index(skip, block) < degrees):
+        add(block, code.index(skip, block), 1, load(block))
+
 
 def _slot(code: Code, slots: Value, column: int, block: Value) -> tuple[Value, Any]:
     """A real column's address in the rings, and the map that reverses it if it is mirrored."""
     start, step, ahead = (code.index(slots, column // 2 * 3 + k) for k in range(3))
     place = start + block * step + column % 2 * VECTOR
     code.prefetch(place + ahead)
-
-    def oriented(vector: Value) -> Value:
-        return code.where(
-            code.words(step >> 32) < 0,
-            code.shuffle(vector, vector, range(code.lanes)[::-1]),
-            vector,
-        )
-
-    return place, oriented
+    mirrored = code.words(step >> 32) < 0
+    return place, lambda vector: code.where(mirrored, code.reverse(vector), vector)

@@ -188,6 +188,6 @@ def transpose_points(
                 pair = (vectors[k], 0) if real else vectors[2 * k : 2 * k + 2]
                 code.store_point(slot, Complex(*pair))
         else:
-            vectors = [code.load(slot + part) for slot in slots for part in (0, VECTOR)]
+            vectors = [code.load(slot + part * VECTOR) for slot in slots for part in range(parts)]
             for entry, vector, mask in zip(entries, code.transpose(vectors), masks, strict=True):
                 code.store(entry, vector, mask)

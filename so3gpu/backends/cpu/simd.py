@@ -212,6 +212,9 @@ class Code:
         mask = ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes))
         return Value(self.builder, self.builder.shuffle_vector(a.ir, b.ir, mask))
 
+    def reverse(self, vector: Value) -> Value:
+        return self.shuffle(vector, vector, range(self.lanes)[::-1])
+
     def transpose(self, rows: Sequence[Any]) -> list[Value]:
         """Transpose a square of vectors by repeated perfect shuffles."""
         half, square = self.lanes // 2, [self.vector(row) for row in rows]

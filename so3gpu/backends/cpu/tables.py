@@ -27,7 +27,8 @@ class Table:
     masks
         A point for each block, which is 1 in the lanes that are rings and 0 in the padding.
     pairs
-        For each pair, its lowest degree, its first vector in ``data`` and its number of images.
+        For each pair, its lowest degree, its first vector in ``data``, its number of images, and
+        whether its degrees are in turn even and odd about the equator.
     first
         For each ``[pair, block]``, how many degrees from the lowest are too small to matter.
     images
@@ -55,12 +56,9 @@ def build(basis: Basis, real: np.dtype) -> Table:
     n_rings, blocks, width = basis.grid.n_rings, count_blocks(basis, real), VECTOR // real.itemsize
     # Padding goes in the middle, so that the mirror in the equator just reverses the lanes. A ring
     # on the equator is then stored twice, and only the first copy carries data.
-    half = (n_rings + 1) // 2
-    stored = np.full(blocks * width, -1)
-    stored[:half], stored[-half:] = np.arange(half), np.arange(n_rings - half, n_rings)
-    lanes = stored.reshape(blocks, width).copy()
-    if n_rings % 2:
-        lanes.flat[-half] = -1
+    lanes, south = np.full((blocks, width), -1), n_rings // 2
+    lanes.flat[: n_rings - south] = range(n_rings - south)
+    lanes.flat[lanes.size - south :] = range(n_rings - south, n_rings)
 
     m, n = basis.pairs
     degrees = basis.lmax + 1 - m
@@ -85,12 +83,12 @@ def build(basis: Basis, real: np.dtype) -> Table:
                 _recur(start[k], steps, k, cosine, scale, diagonal, d)
                 if weights.ndim == 2:
                     d = np.matmul(d, weights, out=room[1, : len(d)])
-                _pack(d, stored, negligible, data[starts[pair] :], first[pair])
+                _pack(d, negligible, data[starts[pair] :], first[pair])
 
     with threads.serial_blas():
         threads.run(fill, basis.size, 16 * (basis.lmax + 1) * n_rings)
     counts = np.count_nonzero(basis.images.sign, axis=1)
-    pairs, images = np.stack([m, starts, counts], axis=1), np.stack(basis.images, axis=-1)
+    pairs, images = np.stack([m, starts, counts, n == 0], axis=1), np.stack(basis.images, axis=-1)
     row_of_ring = np.full(n_rings + 1, -1)
     row_of_ring[list(basis.grid.rows)] = np.arange(basis.grid.shape[0])
     places = row_of_ring[lanes], np.array(basis.grid.columns), as_points(lanes >= 0, real)
@@ -121,23 +119,23 @@ def _recur(
 
 
 @loop
-def _pack(
-    d: np.ndarray, rings: np.ndarray, negligible: float, data: np.ndarray, first: np.ndarray
-) -> None:
+def _pack(d: np.ndarray, negligible: float, data: np.ndarray, first: np.ndarray) -> None:
     """Store one pair block by block, and find where each block starts to matter."""
-    degrees, width = len(d), data.shape[1]
+    (degrees, n_rings), width = d.shape, data.shape[1]
+    half, padded = (n_rings + 1) // 2, np.zeros(len(first) * width, data.dtype)
+    blocks = padded.reshape(-1, width)
     first[:] = degrees
     for k in range(degrees):
         row, energy = d[k], 0.0
-        for ring in range(0, len(row), 2):
+        for ring in range(0, n_rings, 4):
             energy += row[ring] * row[ring]
-        floor = negligible * np.sqrt(energy / len(row))
+        floor = negligible * np.sqrt(energy / n_rings)
+        for source, target in (row[:half], padded[:half]), (row[-half:], padded[-half:]):
+            for ring in range(half):
+                target[ring] = source[ring] if abs(source[ring]) > floor else 0.0
         for block in range(len(first)):
-            vector, matters = data[block * degrees + k], False
+            place = block * degrees + k
             for lane in range(width):
-                ring = rings[block * width + lane]
-                keep = ring >= 0 and abs(row[ring]) > floor
-                vector[lane] = row[ring] if keep else 0.0
-                matters |= keep
-            if matters:
-                first[block] = min(first[block], k)
+                data[place, lane] = blocks[block, lane]
+            if first[block] == degrees and blocks[block].any():
+                first[block] = k
