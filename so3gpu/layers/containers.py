@@ -50,8 +50,7 @@ class Residual(Sequential):
         width = update.shape[1]
         if width > x.shape[1] or update.shape[2:] != x.shape[2:]:
             raise InputError(f"a residual of shape {update.shape} does not fit {x.shape}")
-        y = x.copy()
-        y[:, :width] += update
+        y = self.backend.add_leading(x, update)
 
         def backward(dy: Array) -> Array:
             return inner(dy[:, :width]) + dy

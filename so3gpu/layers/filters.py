@@ -64,7 +64,7 @@ class FilterLayer(Layer):
         weight = self.weight.value.reshape(*self.weight.shape[:3], -1)
         if self._interpolation is None:
             return weight
-        return self._along_degrees(self._interpolation, weight)
+        return self.backend.along_degrees(self._interpolation, weight)
 
     def _filter_gradient(self) -> tuple[Array, Callable[[], None]]:
         """An array to add the gradient of :meth:`filter` into, and what to call afterwards."""
@@ -74,17 +74,9 @@ class FilterLayer(Layer):
         dw = self.backend.xp.zeros((*grad.shape[:2], self.lmax + 1, grad.shape[3]), grad.dtype)
 
         def gather() -> None:
-            grad[...] += self._along_degrees(self._gathering, dw)
+            self.backend.along_degrees(self._gathering, dw, grad)
 
         return dw, gather
-
-    def _along_degrees(self, matrix: Array, w: Array) -> Array:
-        """A real matrix times the third axis, as one product in place of one for each filter."""
-        backend = self.backend
-        columns = backend.xp.ascontiguousarray(w.transpose(2, 0, 1, 3)).reshape(w.shape[2], -1)
-        product = backend.matmul(matrix, columns.view(backend.real)).view(backend.complex)
-        product = product.reshape(-1, *w.shape[:2], w.shape[3])
-        return backend.xp.ascontiguousarray(product.transpose(1, 2, 0, 3))
 
     def _unused(self) -> int:
         return 2 * self.weight.shape[0] * self.weight.shape[1] * int((~self._used).sum())

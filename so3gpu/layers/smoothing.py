@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from so3gpu.backends.base import Coefficients, Pointwise, Rings, Table
+from so3gpu.backends.base import Coefficients, Pointwise, Rings, Spins, Table
 from so3gpu.backends.formulas import ACTIVATIONS, DROPOUT_LEVELS
 from so3gpu.errors import InputError
 from so3gpu.layers.base import Backward, Footprint, check_rate
@@ -19,6 +19,8 @@ from so3gpu.wigner import Basis
 
 # At a small order more values of gamma cost little, and they cut the activation's aliasing.
 LEAST_GAMMA = 16
+
+Part = tuple[slice, slice]
 
 
 def check_activation(name: str) -> str:
@@ -117,41 +119,46 @@ class SmoothingLayer(FilterLayer):
         self.spare_memory(batch=1, training=False)
 
     def forward(self, x: Array, training: bool = True) -> tuple[Array, Backward]:
-        backend, xp, outputs = self.backend, self.backend.xp, len(self.out_spins)
+        backend, outputs = self.backend, len(self.out_spins)
         x = self.spectra(x, len(self.in_spins), self.lmax)
         batch, spare = len(x), self.spare_memory(len(x), training)
-        lift, *lowerings = self._tables
+        lift, spins = self._tables
 
         w = self.filter()
         z, energy = backend.mix(x, w, self._signs, self.normalize)
-        scale = xp.ones((batch, 1), backend.real)
+        scale = None
         if energy is not None:
             scale = ((energy * self._norm_weights).sum(axis=1, keepdims=True) + EPSILON) ** -0.5
-        step = self._pointwise(scale, training)
-        smooth = backend.rings(lowerings[0], batch, outputs, reuse="smooth")
+        step = self._pointwise(batch, scale, training)
+        smooth = backend.rings(spins[0][0], batch, outputs, reuse="smooth")
+        keep, kept = training and backend.kept_bytes(self._basis, batch * outputs), []
         for part, rings, local in self._slabs(z, step, spare):
-            backend.activate(lift, local, rings, smooth[part])
-        y = xp.zeros((batch, outputs, *x.shape[2:]), backend.complex)
-        for table in lowerings:
-            backend.sum_rings(table, smooth, y[..., None], self._by_spin[table.basis])
+            backend.activate(lift, local, rings, _cut(smooth, part))
+            if keep:
+                kept.append((part, rings, replace(local, resumed=True)))
+        y = backend.lower_spins(spins, smooth)
 
         def backward(dy: Array) -> Array:
-            dy = self.spectra(dy, outputs, self.lmax, batch)
-            d_smooth = backend.rings(lowerings[0], batch, outputs, reuse="smooth")
-            for table in lowerings:
-                backend.sum_degrees(table, dy[..., None], d_smooth, self._by_spin[table.basis])
-            dz, d_affine = backend.empty_like(z), xp.empty((2, batch, outputs), backend.complex)
-            # The rings are recomputed: keeping them would cost a whole SO(3) grid a channel.
-            for part, rings, local in self._slabs(z, step, spare):
-                d_gain, d_offset = backend.activate_backward(lift, local, rings, d_smooth[part])
-                d_affine[0][part], d_affine[1][part] = d_gain, d_offset
+            d_smooth = backend.rings(spins[0][0], batch, outputs, reuse="smooth")
+            backend.raise_spins(spins, self.spectra(dy, outputs, self.lmax, batch), d_smooth)
+            # Rings cost an SO(3) grid a channel. They are recomputed unless a GPU had room to keep
+            # them, and also in a second call, since the first uses them up.
+            slabs, dz, shares = (
+                kept.copy() or self._slabs(z, step, spare),
+                backend.empty_like(z),
+                [],
+            )
+            kept.clear()
+            for part, rings, local in slabs:
+                shares.append(backend.activate_backward(lift, local, rings, _cut(d_smooth, part)))
                 backend.sum_rings(lift, rings, dz[part])
-            self.gain.grad += (scale * d_affine[0]).sum(axis=0)
-            self.offset.grad += d_affine[1].sum(axis=0)
+            d_gain, d_offset = (self._join(pieces) for pieces in zip(*shares, strict=True))
             d_energy = None
-            if self.normalize:
-                d_log_scale = (step.gain.conj() * d_affine[0]).real.sum(axis=1, keepdims=True)
+            if scale is not None:
+                d_log_scale = (step.gain.conj() * d_gain).real.sum(axis=1, keepdims=True)
                 d_energy = -0.5 * scale**2 * d_log_scale * self._norm_weights
+                d_gain = scale * d_gain
+            backend.add_samples((self.gain.grad, self.offset.grad), (d_gain, d_offset))
             dw, finish = self._filter_gradient()
             dx = backend.mix_backward(x, w, self._signs, z, dz, d_energy, dw)
             finish()
@@ -168,19 +175,34 @@ class SmoothingLayer(FilterLayer):
         slab = backend.fixed_bytes(basis) + backend.work_bytes(basis)
         w = len(self.out_spins) * self.weight.shape[1] * (self.lmax + 1) * len(basis.columns)
         w *= backend.complex.itemsize
-        slab += backend.mixing_bytes(x * (1 + self.conjugates), w)
         # Between knots, the filter, its gradient and its transpose are arrays of their own.
         spread = 0 if self._interpolation is None else w
         passing = x + 2 * y + z + smooth + slab + 2 * spread
-        return Footprint(frozenset([basis, *self._by_spin]), x + z + spread, passing)
+        kept = x + z + spread + backend.kept_bytes(basis, fields)
+        kept += backend.mixing_bytes(x * (1 + self.conjugates), w)
+        return Footprint(frozenset([basis, *self._by_spin]), kept, passing)
 
     @cached_property
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> tuple[Table, Spins]:
         """Built on first use, so that a whole model is checked against the budget before any."""
-        return [self.backend.table(basis) for basis in (self._basis, *self._by_spin)]
+        table = self.backend.table
+        return table(self._basis), [(table(basis), own) for basis, own in self._by_spin.items()]
 
-    def _pointwise(self, scale: Array, training: bool) -> Pointwise:
-        step = Pointwise(self.activation, self.gain.value * scale, self.offset.value, self._phases)
+    def _join(self, pieces: Sequence[Array]) -> Array:
+        """``[sample, channel]`` from the pieces of the slabs, which follow one another."""
+        if len(pieces) == 1:
+            return pieces[0]
+        joined = self.backend.xp.concatenate([piece.reshape(-1) for piece in pieces])
+        return joined.reshape(-1, len(self.out_spins))
+
+    def _pointwise(self, batch: int, scale: Array | None, training: bool) -> Pointwise:
+        gain = self.gain.value
+        gain = (
+            self.backend.xp.broadcast_to(gain, (batch, len(gain)))
+            if scale is None
+            else gain * scale
+        )
+        step = Pointwise(self.activation, gain, self.offset.value, self._phases)
         threshold = round(self.dropout * DROPOUT_LEVELS) if training else 0
         if not threshold:
             return step
@@ -194,7 +216,7 @@ class SmoothingLayer(FilterLayer):
 
     def _slabs(
         self, z: Coefficients, step: Pointwise, spare: int
-    ) -> Iterator[tuple[tuple[slice, slice], Rings, Pointwise]]:
+    ) -> Iterator[tuple[Part, Rings, Pointwise]]:
         """Each slab's place, its rings summed from ``z``, and its share of ``step``."""
         backend, lift, (batch, outputs) = self.backend, self._tables[0], step.gain.shape
         spare += backend.work_bytes(self._basis)
@@ -209,3 +231,9 @@ class SmoothingLayer(FilterLayer):
             rings = backend.rings(lift, len(local.gain), len(local.offset), reuse="slab")
             backend.sum_degrees(lift, z[samples, channels], rings)
             yield (samples, channels), rings, local
+
+
+def _cut(rings: Rings, part: Part) -> Rings:
+    """A slab of rings. The whole is itself, not a view, which CuPy's FFT would copy."""
+    piece = rings[part]
+    return rings if piece.shape == rings.shape else piece

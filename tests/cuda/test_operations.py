@@ -9,6 +9,7 @@ import pytest
 from so3gpu import Grid
 from so3gpu.backends import Pointwise, get_backend
 from so3gpu.backends.arrays import ArrayBackend, tables
+from so3gpu.backends.cuda import degrees
 from so3gpu.backends.formulas import ACTIVATIONS
 from so3gpu.spectrum import parity
 from so3gpu.transforms.group import group_basis
@@ -97,6 +98,55 @@ def smooth_both_ways(backend, basis, activation, threshold=0, conjugates=True, i
         put(noise(2, lmax + 1).real) if conjugates else None,
     )
     return energy, y, d_gain, d_offset, backend.mix_backward(x, w, signs, z, dz, d_energy, dw), dw
+
+
+def spins_both_ways(backend, grid, lmax, spins):
+    """The spectra are a strided view, with noise where their spin has no coefficients."""
+    own = [
+        (
+            backend.table(Basis(grid, lmax, range(spin, spin + 1), dual=True)),
+            tuple(k for k in range(len(spins)) if spins[k] == spin),
+        )
+        for spin in sorted(set(spins))
+    ]
+    spectra = backend.asarray(noise(2, len(spins) + 1, lmax + 1, 2 * lmax + 1))[:, 1:]
+    rings = backend.rings(own[0][0], 2, len(spins))
+    backend.raise_spins(own, spectra, rings)
+    lowered = backend.lower_spins(own, rings)
+    values = backend.xp.empty((2, len(spins), *grid.shape, 1), backend.complex)
+    backend.rings_to_values(own[0][0], rings, values)
+    return lowered, values
+
+
+@pytest.fixture(params=["direct", "batched"])
+def route(request, monkeypatch):
+    """A GPU's way of summing over degrees in a layer of small order."""
+    if request.param == "batched":
+        monkeypatch.setattr(degrees, "MOST_DIRECT_TERMS", 0)
+
+
+@pytest.mark.parametrize("spins", [(0,), (-1, -1), (1, 0, -5, 0, 2)])
+def test_all_spins_at_once(gpu, route, spins):
+    for grid in (Grid.gaussian(7, 11), SHUFFLED):
+        assert_same(get_backend(gpu, "float64"), spins_both_ways, grid, 5, spins)
+
+
+@pytest.mark.parametrize(("lmax", "order"), [(1, 1), (10, 1), (7, None)])
+def test_both_routes_of_a_small_order(gpu, route, lmax, order):
+    assert_same(get_backend(gpu), smooth_both_ways, group_basis(lmax, order, 1.75, 16), "silu")
+
+
+def test_the_steps_around_a_layer(gpu):
+    def steps(backend):
+        put = backend.asarray
+        matrix, w, x = put(noise(7, 4).real), put(noise(2, 5, 4, 3)), put(noise(3, 4, 2, 3))
+        totals, terms = (put(noise(5)), put(noise(5, seed=1))), put(noise(2, 3, 5))
+        backend.add_samples(totals, tuple(terms))
+        spread = backend.along_degrees(matrix, w)
+        gathered = backend.along_degrees(matrix.T, spread, put(noise(*w.shape, seed=1)))
+        return *totals, spread, gathered, backend.add_leading(x, x[::-1, 1:]), x
+
+    assert_same(get_backend(gpu), steps)
 
 
 @pytest.mark.parametrize("name", BASES)

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 import so3gpu
 from so3gpu import Grid, SO3Transform, SphereTransform, layers, losses, rotate
 from so3gpu.backends import get_backend
+from so3gpu.backends.cuda import backend as cuda_backend
 from so3gpu.models import PRESETS, preset
 from so3gpu.optimizers import Adam
 from so3gpu.spectrum import random_spectra
@@ -165,7 +166,8 @@ def test_arrays_pass_without_copies(gpu):
 
 
 @pytest.mark.parametrize("order", [2, None])
-def test_slabs_keep_within_the_budget_and_change_nothing(ledger, budget, order):
+def test_slabs_keep_within_the_budget_and_change_nothing(ledger, budget, monkeypatch, order):
+    monkeypatch.setattr(cuda_backend, "KEPT_SHARE", 0)
     x, results = random_spectra(9, SPINS, batch=4), []
     for tight in (False, True):
         held = ledger.held
@@ -181,10 +183,37 @@ def test_slabs_keep_within_the_budget_and_change_nothing(ledger, budget, order):
         np.testing.assert_allclose(sliced, whole, atol=1e-5 * np.abs(whole).max())
 
 
-def test_the_models_take_a_few_hundred_launches():
-    paper, default = (count_step(name, batch)[0] for name, batch in MODELS.items())
-    assert default.launches.total() < paper.launches.total() < 450
-    assert paper.peak < 3e9 and paper.bytes < 40e9
+@pytest.mark.parametrize("order", [2, None])
+@pytest.mark.parametrize("slabs", [1, 6])
+def test_kept_rings_are_estimated_and_a_second_call_recomputes_them(
+    ledger, monkeypatch, order, slabs
+):
+    held, x = ledger.held, random_spectra(9, SPINS, batch=2)
+    layer = layers.SmoothingLayer(9, SPINS, [0, 1, 1], order, 3, True, dropout=0.3, device="cuda")
+    monkeypatch.setattr(layer.backend, "slab_fields", lambda _: 6 // slabs)
+    with ledger.counting() as whole:
+        y, backward = layer.forward(x)
+        with ledger.counting() as first:
+            dx = backward(y).get()
+        with ledger.counting() as second:
+            np.testing.assert_array_equal(backward(y).get(), dx)
+    assert first.launches["activate"] == slabs
+    assert first.launches["cuFFT"] < second.launches["cuFFT"]
+    assert whole.peak - held <= layer.memory(len(x))
+
+
+def test_the_papers_model_takes_a_few_hundred_launches():
+    paper = count_step("paper-wind", MODELS["paper-wind"])[0]
+    assert paper.launches.total() < 400 and paper.peak < 3e9 and paper.bytes < 35e9
+
+
+def test_a_block_of_the_default_model_takes_21_launches():
+    one, whole = (
+        count_step("default", MODELS["default"], **options)[0].launches
+        for options in ({"blocks": 1}, {})
+    )
+    assert whole.total() < 450
+    assert whole.total() - one.total() <= 21 * (whole["mix"] - 1)
 
 
 def test_batches_are_copied_one_ahead(gpu):

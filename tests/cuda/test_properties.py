@@ -10,7 +10,7 @@ from so3gpu.backends.cuda import layouts
 from so3gpu.transforms.group import group_basis
 from so3gpu.wigner import Basis
 
-from .test_operations import assert_same, transform_both_ways
+from .test_operations import assert_same, spins_both_ways, transform_both_ways
 
 
 @settings(max_examples=8)
@@ -22,6 +22,14 @@ def test_any_sphere(ledger, lmax, more_rings, more_columns, spin, dual):
     )
     basis = Basis(grid, lmax, range(spin, spin + 1), dual=dual)
     assert_same(get_backend("cuda", "float64"), transform_both_ways, basis, (1, 5))
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 9), st.integers(0, 6), st.lists(st.integers(-9, 9), min_size=1, max_size=4))
+def test_any_spins(ledger, lmax, more, spins):
+    grid = Grid.gaussian(lmax + 1 + more, 2 * lmax + 1 + more)
+    spins = np.clip(spins, -lmax, lmax).tolist()
+    assert_same(get_backend("cuda", "float64"), spins_both_ways, grid, lmax, spins)
 
 
 @given(st.integers(0, 40), st.integers(0, 40))

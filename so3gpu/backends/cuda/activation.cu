@@ -70,13 +70,14 @@ struct Line {
 // Threads: [field, ring, alpha].
 KERNEL activate(i64 count, cplx* ONLY planes, cplx* ONLY circle, cplx* ONLY shares,
                 const cplx* ONLY gains, const cplx* ONLY offsets, const cplx* ONLY phases,
-                const cplx* ONLY roots, i64 channels, i64 n_rings, i64 n_alpha, i64 n_gamma,
-                i64 threshold, i64 key, i64 first_field) {
+                const cplx* ONLY roots, i64 n_gains, i64 channels, i64 n_rings, i64 n_alpha,
+                i64 n_gamma, i64 threshold, i64 key, i64 first_field) {
     Thread thread;
     if (thread.rest >= count) return;
     const i64 place = thread.rest, alpha = thread.take(n_alpha), plane = thread.rest;
     const i64 ring = thread.take(n_rings), field = thread.rest, channel = field % channels;
-    const cplx gain = gains[field], offset = offsets[channel], zero = {0, 0};
+    const cplx gain = gains[n_gains == channels ? channel : field];  // Samples may share theirs.
+    const cplx offset = offsets[channel], zero = {0, 0};
     const cplx d_mean = BACKWARD ? circle[place] : zero;
     const u32 first_point = u32((ring * n_alpha + alpha) * n_gamma);
     u32 own_key;

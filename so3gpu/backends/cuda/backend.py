@@ -11,14 +11,16 @@ import numpy as np
 
 from so3gpu import limits
 from so3gpu.backends.arrays import ArrayBackend, Channels, tables
-from so3gpu.backends.arrays.tables import round_up
-from so3gpu.backends.base import Coefficients, Pointwise
-from so3gpu.backends.cuda import blas, kernels, layouts, streams
+from so3gpu.backends.base import Coefficients, Pointwise, Spins
+from so3gpu.backends.cuda import blas, degrees, kernels, layouts, streams
 from so3gpu.backends.cuda.devices import load_cupy
-from so3gpu.backends.cuda.kernels import FIELDS, TILE
+from so3gpu.backends.cuda.kernels import TILE
 from so3gpu.backends.cuda.layouts import Indices, Packed, Table
 from so3gpu.spectrum import Array
 from so3gpu.wigner import Basis
+
+# The share of the memory budget that one layer may spend to spare recomputing its rings.
+KEPT_SHARE = 1 / 256
 
 
 class CudaBackend(ArrayBackend):
@@ -34,7 +36,7 @@ class CudaBackend(ArrayBackend):
         self._launch, self._source = kernels.Launcher(self.xp), kernels.fixed_source(dtype)
         with self.current() as gpu:
             self._capacity, self._copying = gpu.mem_info[1], self.xp.cuda.Stream(non_blocking=True)
-        self._chosen: dict[tuple[int, ...], Array] = {}
+        self._sums = degrees.Sums(self, self._run)
         self._offsets: dict[tuple[int, int], Array] = {}
 
     def current(self) -> AbstractContextManager[Any]:
@@ -80,6 +82,10 @@ class CudaBackend(ArrayBackend):
     def mixing_bytes(self, inputs: int, weights: int) -> int:
         return inputs + weights
 
+    def kept_bytes(self, basis: Basis, fields: int) -> int:
+        size = fields * self.rings_bytes(basis)
+        return size if size <= min(self.slab_bytes, KEPT_SHARE * self.memory_budget()) else 0
+
     def mixed_bytes(self, lmax: int, order: int) -> int:
         return layouts.packed_size(lmax, order) * self.complex.itemsize
 
@@ -122,10 +128,41 @@ class CudaBackend(ArrayBackend):
     ) -> None:
         self._contract(table, c, rings, channels, adjoint=True)
 
+    def raise_spins(self, spins: Spins, spectra: Array, rings: Array) -> None:
+        if degrees.is_direct(spins[0][0].basis, rings):
+            self._sums.direct(spins, spectra[..., None], rings, adjoint=False)
+        else:
+            super().raise_spins(spins, spectra, rings)
+
+    def lower_spins(self, spins: Spins, rings: Array) -> Array:
+        basis = spins[0][0].basis
+        if not degrees.is_direct(basis, rings):
+            return super().lower_spins(spins, rings)
+        shape = *rings.shape[:2], basis.lmax + 1, 2 * basis.lmax + 1
+        spectra = self.xp.empty(shape, self.complex)
+        self._sums.direct(spins, spectra[..., None], rings, adjoint=True)
+        return spectra
+
+    def along_degrees(self, matrix: Array, w: Array, total: Array | None = None) -> Array:
+        (outputs, inputs, inner, columns), rows, add = w.shape, len(matrix), total is not None
+        # A new filter is stored with the degree last, as the mixing reads it.
+        shape = outputs, inputs, columns, rows
+        target = self.xp.empty(shape, self.complex) if total is None else total
+        arrays = self.xp.ascontiguousarray(matrix), self._plain(w), target
+        self._run("along_degrees", target.size, *arrays, int(add), rows, inner, columns)
+        return target if add else target.swapaxes(2, 3)
+
+    def add_samples(self, totals: tuple[Array, Array], terms: tuple[Array, Array]) -> None:
+        self._run("add_samples", totals[0].size, *totals, *map(self._plain, terms), len(terms[0]))
+
+    def add_leading(self, x: Array, update: Array) -> Array:
+        y, sizes = self.xp.empty(x.shape, self.complex), (x.size // len(x), update.size // len(x))
+        self._run("add_leading", y.size, self._plain(x), self._plain(update), y, *sizes)
+        return y
+
     def activate(self, table: Table, step: Pointwise, rings: Array, smooth: Array) -> None:
-        circle = self.xp.empty(smooth.shape, self.complex)
-        self._activate(table, step, rings, circle, None)
-        self._from_planes(circle, smooth)
+        self._activate(table, step, rings, smooth, None)
+        self._fft_in_place(smooth, 1, inverse=True)
 
     def activate_backward(
         self, table: Table, step: Pointwise, rings: Array, d_smooth: Array
@@ -139,15 +176,17 @@ class CudaBackend(ArrayBackend):
     def mix(
         self, x: Array, w: Array, signs: Array | None, measure: bool
     ) -> tuple[Packed, Array | None]:
-        (batch, _, degrees, waves), outputs = x.shape, len(w)
-        shape = degrees - 1, w.shape[3] // 2
+        (batch, _, depth, waves), outputs = x.shape, len(w)
+        shape = depth - 1, w.shape[3] // 2
         if shape not in self._offsets:
             self._offsets[shape] = self._indices(layouts.packed_offsets(*shape))
         data = self.xp.empty((batch, outputs, layouts.packed_size(*shape)), self.complex)
-        shares = self.xp.empty((batch, degrees, outputs * waves), self.real) if measure else None
-        z = Packed(data, self._offsets[shape])
-        arrays = self._by_degree(x, signs), self._by_degree(w, None), data, shares
-        self._run("mix", batch * outputs * waves * degrees, *arrays, *_mixing_sizes(w, z))
+        shares = self.xp.empty((batch, depth, outputs * waves), self.real) if measure else None
+        z = Packed(
+            data, self._offsets[shape], (self._by_degree(x, signs), self._by_degree(w, None))
+        )
+        threads = batch * outputs * waves * depth
+        self._run("mix", threads, *z.factors, data, shares, *_mixing_sizes(w, z))
         return z, None if shares is None else shares.sum(axis=-1)
 
     def empty_like(self, z: Packed) -> Packed:
@@ -163,15 +202,15 @@ class CudaBackend(ArrayBackend):
         d_energy: Array | None,
         dw: Array,
     ) -> Array:
-        (batch, channels, degrees, waves), (outputs, inputs, _, columns) = x.shape, w.shape
+        (batch, channels, depth, waves), (outputs, inputs, _, columns) = x.shape, w.shape
         if d_energy is not None:
             d_energy = self.xp.ascontiguousarray(d_energy, self.real)
         given, sizes = (z.data, dz.data, d_energy), _mixing_sizes(w, z)
-        threads = outputs * -(-inputs // TILE) * columns * degrees
-        self._run("mix_weights", threads, self._by_degree(x, signs), *given, dw, *sizes, batch)
+        threads = outputs * -(-inputs // TILE) * columns * depth
+        self._run("mix_weights", threads, z.factors[0], *given, dw, *sizes, batch)
         dx = self.xp.empty(x.shape, self.complex)
-        threads = batch * -(-channels // TILE) * waves * degrees
-        self._run("mix_inputs", threads, self._by_degree(w, None), *given, dx, *sizes, signs)
+        threads = batch * -(-channels // TILE) * waves * depth
+        self._run("mix_inputs", threads, z.factors[1], *given, dx, *sizes, signs)
         return dx
 
     def _run(self, name: str, threads: int, *arguments: Any) -> None:
@@ -185,54 +224,24 @@ class CudaBackend(ArrayBackend):
     def _contract(
         self, table: Table, c: Coefficients, rings: Array, channels: Channels, adjoint: bool
     ) -> None:
-        """A gather, one real product for each group of pairs, and a scatter."""
-        at, (rows, width) = table.indices, table.data.shape
-        (pairs, images, _), (n_rings, n_slots, n_alpha) = at.images.shape, rings.shape[2:]
-        count = rings.shape[1] if channels is None else len(channels)
-        fields = len(rings) * count
-        if not fields:
-            return
-        if channels is not None and channels not in self._chosen:
-            self._chosen[channels] = self._indices(channels)
-        chosen = (None if channels is None else self._chosen[channels], count, fields)
-        lines = 2 * images * fields
-        terms = self.xp.empty((rows, lines), self.real)
-        sums = self.xp.empty((pairs, lines, width), self.real)
-        if isinstance(c, Packed):
-            place = c.data, c.offsets, *_steps(c.data)[:2], 1, c.offsets.shape[1], 1
+        if isinstance(c, Packed) and channels is None and degrees.is_direct(table.basis, rings):
+            self._sums.direct([(table, ())], c, rings, adjoint)
         else:
-            place = c, None, *_steps(c)
+            self._sums.batched(table, c, rings, channels, adjoint)
 
-        def move_degrees() -> None:
-            steering = at.owners, at.starts, at.lowest, at.images, rows, images, table.basis.lmax
-            self._run(
-                "move_degrees", fields * rows, int(adjoint), *place, terms, *chosen, *steering
-            )
-
-        def move_rings() -> None:
-            threads = -(-fields // FIELDS) * n_slots * round_up(n_alpha, 4) * width
-            arrays = rings, *_steps(rings)[:2], sums, *chosen, at.sources
-            self._run(
-                "move_rings", threads, int(adjoint), *arrays, n_rings, width, n_slots, n_alpha
-            )
-
-        (move_rings if adjoint else move_degrees)()
-        for group in table.groups:
-            matrices, batch = table.data[group.rows], group.pairs.stop - group.pairs.start
-            by_degree, by_ring = terms[group.rows], sums[group.pairs]
-            if adjoint:
-                sizes = batch, lines, width, group.depth
-                blas.multiply(self.xp, by_ring, matrices, by_degree, sizes, transpose=True)
-            else:
-                sizes = batch, lines, group.depth, width
-                blas.multiply(self.xp, by_degree, matrices, by_ring, sizes)
-        (move_degrees if adjoint else move_rings)()
+    def _plain(self, array: Array) -> Array:
+        return self.xp.ascontiguousarray(array, self.complex)
 
     def _fft(self, array: Array, axes: int, inverse: bool) -> Array:
         # Only this interface works in place, and these norms spare CuPy's pass that rescales.
         transform = self._cufft.ifftn if inverse else self._cufft.fftn
         norm = "forward" if inverse else "backward"
         return transform(array, axes=tuple(range(-axes, 0)), norm=norm, overwrite_x=True)
+
+    def _fft_in_place(self, array: Array, axes: int, inverse: bool) -> None:
+        # CuPy transforms one axis of a view in a copy.
+        if (result := self._fft(array, axes, inverse)) is not array:
+            array[...] = result
 
     def _read_planes(self, table: Table, planes: Array, values: Array) -> None:
         self._move_values(table, self.xp.ascontiguousarray(planes), values, adjoint=False)
@@ -254,34 +263,35 @@ class CudaBackend(ArrayBackend):
         basis, (_, channels, n_rings, _, n_alpha) = table.basis, rings.shape
         order = len(basis.columns) // 2 if tables.is_small(basis) else None
         axes, backward = 1 + (order is None), shares is not None
-        planes = self._fft(rings, axes, inverse=False)
-        constants = step.gain, step.offset, step.phases
+        if not step.resumed:
+            self._fft_in_place(rings, axes, inverse=False)
+        gains = step.gain if step.gain.strides[0] else step.gain[0]
+        constants = gains, step.offset, step.phases
         self._launch(
             kernels.activation_source(self.dtype, step.activation, order, backward),
             "activate",
             circle.size,
-            *(planes, circle, shares),
-            *(self.xp.ascontiguousarray(x, self.complex) for x in constants),
-            *(table.roots, channels, n_rings, n_alpha, basis.n_gamma),
+            *(rings, circle, shares),
+            *map(self._plain, constants),
+            *(table.roots, gains.size, channels, n_rings, n_alpha, basis.n_gamma),
             *(int(step.threshold), int(step.key), int(step.first_field)),
         )
-        if backward and (waves := self._fft(planes, axes, inverse=True)) is not rings:
-            rings[...] = waves
+        if backward:
+            self._fft_in_place(rings, axes, inverse=True)
 
     def _by_degree(self, array: Array, signs: Array | None) -> Array:
-        """A copy with the last two axes swapped. With signs, the conjugate channels follow."""
-        first, channels, degrees, waves = array.shape
+        """Contiguous, with the last two axes swapped. With signs, the conjugate channels follow."""
+        first, channels, depth, waves = array.shape
+        if signs is None and (swapped := array.swapaxes(2, 3)).flags.c_contiguous:
+            return self._plain(swapped)
         copies = 1 if signs is None else 2
-        target = self.xp.empty((first, copies * channels, waves, degrees), self.complex)
-        source = self.xp.ascontiguousarray(array, self.complex)
-        self._run("by_degree", target.size, source, signs, target, channels, degrees, waves)
+        target = self.xp.empty((first, copies * channels, waves, depth), self.complex)
+        self._run(
+            "by_degree", target.size, self._plain(array), signs, target, channels, depth, waves
+        )
         return target
 
 
-def _steps(array: Array) -> list[int]:
-    return [stride // array.itemsize for stride in array.strides]
-
-
 def _mixing_sizes(w: Array, z: Packed) -> tuple[Any, ...]:
-    outputs, inputs, degrees, columns = w.shape
-    return z.offsets, z.data.shape[2], inputs, outputs, degrees - 1, columns // 2
+    outputs, inputs, depth, columns = w.shape
+    return z.offsets, z.data.shape[2], inputs, outputs, depth - 1, columns // 2

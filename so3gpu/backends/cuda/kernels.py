@@ -27,8 +27,9 @@ def _join(dtype: str, *parts: str, **constants: int) -> str:
 
 @cache
 def fixed_source(dtype: str) -> str:
-    """The kernels of the tables, the transforms and the mixing."""
-    return _join(dtype, _read("transforms"), _read("mixing"), FIELDS=FIELDS, TILE=TILE)
+    """The kernels that depend on no formula."""
+    parts = map(_read, ("transforms", "direct", "mixing", "wiring"))
+    return _join(dtype, *parts, FIELDS=FIELDS, TILE=TILE)
 
 
 @cache

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from so3gpu.backends.arrays import tables
+from so3gpu.backends.base import Spins
 from so3gpu.spectrum import Array, parity
 from so3gpu.wigner import Basis
 
@@ -40,21 +41,27 @@ class Indices(NamedTuple):
 
 @dataclass
 class Table(tables.Table):
-    """A table with its indices, and ``roots[gamma, n] = exp(i n gamma)`` for direct sums."""
+    """A table with its indices, and ``roots[gamma, n] = exp(i n gamma)`` for sums over gamma.
+
+    It also caches the :func:`routes` that start with it, each with the other tables that it uses.
+    """
 
     indices: Indices
     roots: Array
+    routes: dict[tuple, tuple[Array, list[Table]]] = field(default_factory=dict)
 
 
 @dataclass
 class Packed:
     """Coefficients as ``data[sample, channel, offsets[m + lmax, n + order] + l]``.
 
-    Only ``l >= max(|m|, |n|)`` is stored, which is a third of the box at full order.
+    Only ``l >= max(|m|, |n|)`` is stored, which is a third of the box at full order. The
+    ``factors`` are the inputs and the filter that were mixed, with the degree as their last axis.
     """
 
     data: Array
     offsets: Array
+    factors: tuple[Array, Array]
 
     def __getitem__(self, part: tuple[slice, slice]) -> Packed:
         return replace(self, data=self.data[part])
@@ -79,6 +86,28 @@ def index(basis: Basis) -> Indices:
         rows=rows,
         columns=np.array(basis.grid.columns),
     )
+
+
+def routes(spins: Spins) -> np.ndarray:
+    """What steers the direct sums, on the host: ``[channel, n, m]`` of rings, or one for all.
+
+    Each holds the address of its first row of a table or else 0, its lowest degree, its four
+    numbers of :attr:`Indices.images`, and whether its rings are mirrored.
+    """
+    found = []
+    for table, _ in spins:
+        at = index(table.basis)
+        image, mirrored = np.divmod(at.sources.clip(0), 2)
+        pair = image // at.images.shape[1]
+        address = (table.data.data.ptr + at.starts[pair] * table.data.strides[0]) * (
+            at.sources >= 0
+        )
+        found.append(
+            np.dstack([address, at.lowest[pair], at.images.reshape(-1, 4)[image], mirrored])
+        )
+    owners = sorted((channel, k) for k, (_, channels) in enumerate(spins) for channel in channels)
+    chosen = found if len(spins) == 1 else [found[k] for _, k in owners]
+    return np.array(chosen, np.int64, order="C")
 
 
 def count_images(basis: Basis) -> int:
