@@ -61,7 +61,9 @@ def transform_both_ways(backend, basis, fields=(2, 3), channels=None):
     backend.sum_degrees(table, c, rings)
     backend.sum_degrees(table, 2 * c, rings, channels)
     backend.rings_to_values(table, rings, values)
-    results = [values]
+    results = [values, backend.xp.empty(values.shape, backend.real)]
+    backend.sum_degrees(table, c, rings)
+    backend.rings_to_real(table, rings, results[1])
     for source in (noise(*values.shape), noise(*values.shape).real):
         results.append(backend.asarray(noise(*c.shape)))
         backend.values_to_rings(table, backend.asarray(source), rings)

@@ -128,6 +128,9 @@ class CudaBackend(ArrayBackend):
     ) -> None:
         self._contract(table, c, rings, channels, adjoint=True)
 
+    def rings_to_real(self, table: Table, rings: Array, values: Array) -> None:
+        self.rings_to_values(table, rings, values)  # Its kernel stores the parts that there are.
+
     def raise_spins(self, spins: Spins, spectra: Array, rings: Array) -> None:
         if degrees.is_direct(spins[0][0].basis, rings):
             self._sums.direct(spins, spectra[..., None], rings, adjoint=False)

@@ -105,6 +105,7 @@ KERNEL move_values(i64 count, i64 adjoint, cplx* ONLY planes, real* ONLY values,
         const i64 at = (((field * n_rows + row) * n_alpha + column) * n_gamma + gamma) * parts;
         if (adjoint && row < 0) point = cplx{0, 0};
         else if (adjoint) point = cplx{values[at], parts == 2 ? values[at + 1] : 0};
-        else if (row >= 0) values[at] = point.re, values[at + 1] = point.im;
+        else if (row >= 0 && parts == 2) values[at] = point.re, values[at + 1] = point.im;
+        else if (row >= 0) values[at] = point.re;
     }
 }
