@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from so3gpu.backends import get_backend
 from so3gpu.errors import InputError
 from so3gpu.layers.base import check_spins
 from so3gpu.models import default, paper, relatives
@@ -45,9 +46,9 @@ _PAPER = partial(Preset, lmax=paper.PAPER_LMAX, recipe=Recipe(learning_rate=0.00
 PRESETS = {
     "default": Preset(
         default.residual_stack,
-        63,
+        79,
         static_fields=True,
-        recipe=Recipe(epochs=16, weight_decay=0.3, mirror=True),
+        recipe=Recipe(epochs=16, batch_size=4, learning_rate=0.015, weight_decay=0.3, mirror=True),
     ),
     "autoencoder": Preset(helmholtz_autoencoder, 47, recipe=Recipe(epochs=15, mirror=True)),
     "paper-wind": _PAPER(paper.unet),
@@ -101,7 +102,8 @@ def preset(
     lmax = check_degree(chosen.lmax if lmax is None else lmax)
     ins = check_spins(chosen.in_spins if in_spins is None else in_spins, lmax)
     outs = check_spins(chosen.out_spins if out_spins is None else out_spins, lmax)
-    model = chosen.build(Frame(lmax, ins, outs, seeds_from(seed), device, dtype), **options)
+    with get_backend(device, dtype).current():
+        model = chosen.build(Frame(lmax, ins, outs, seeds_from(seed), device, dtype), **options)
     model.lmax, model.in_spins, model.out_spins = lmax, ins, outs
     ends = {"name": name, "lmax": lmax, "in_spins": ins, "out_spins": outs, "seed": seed}
     model.settings = ends | options

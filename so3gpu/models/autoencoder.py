@@ -94,7 +94,13 @@ def helmholtz_autoencoder(
     join.weight.value = join.backend.asarray(phases.conj().swapaxes(0, 1))
 
     def correction(blocks: int) -> list[Layer]:
-        options = {"order": order, "knots": knots, "activation": activation, "normalize": True}
+        options = {
+            "order": order,
+            "knots": knots,
+            "activation": activation,
+            "normalize": True,
+            "dropout": 0,
+        }
         options |= {"blocks": blocks, "channels": channels, "oversample": oversample}
         return [Residual(residual_stack(frame, **options))] if blocks else []  # type: ignore[arg-type]
 

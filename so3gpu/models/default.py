@@ -1,4 +1,4 @@
-"""The default model: a deep, narrow residual stack of small-order smoothing layers."""
+"""The default model: a residual stack of small-order smoothing layers."""
 
 import numpy as np
 
@@ -13,14 +13,14 @@ _MORE_LAST_KNOTS = 3
 
 def residual_stack(
     frame: Frame,
-    blocks: int = 16,
-    channels: int = 8,
+    blocks: int = 8,
+    channels: int = 16,
     order: int = 1,
     knots: Knots = 5,
     activation: str = "squareplus",
     oversample: float = 1.75,
     normalize: bool | None = None,
-    dropout: float = 0.0,
+    dropout: float = 0.1,
 ) -> Model:
     """Blocks that each see the hidden channels and the inputs, then a convolution of both.
 

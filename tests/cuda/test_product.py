@@ -212,7 +212,7 @@ def test_a_block_of_the_default_model_takes_21_launches():
         count_step("default", MODELS["default"], **options)[0].launches
         for options in ({"blocks": 1}, {})
     )
-    assert whole.total() < 450
+    assert whole.total() < 290
     assert whole.total() - one.total() <= 21 * (whole["mix"] - 1)
 
 
