@@ -31,7 +31,7 @@ def atomic_write(path: str | os.PathLike, overwrite: bool = False) -> Iterator[P
     The temporary name is hidden and ends in ``.part``, so tell the writer its format.
     """
     path = check_writable(path, overwrite).resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
+    made = make_folder(path.parent)
     partial = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
         yield partial
@@ -41,6 +41,21 @@ def atomic_write(path: str | os.PathLike, overwrite: bool = False) -> Iterator[P
             _sync(path.parent, os.O_RDONLY)
     finally:
         partial.unlink(missing_ok=True)
+        remove_if_empty(made)
+
+
+def make_folder(folder: Path) -> list[Path]:
+    """Make a folder with its parents. Returns those that are new, the innermost first."""
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    return made
+
+
+def remove_if_empty(folders: list[Path]) -> None:
+    """Undo :func:`make_folder`, as far as nothing was written there."""
+    with suppress(OSError):
+        for folder in folders:
+            folder.rmdir()
 
 
 def _publish(partial: Path, path: Path, overwrite: bool) -> None:

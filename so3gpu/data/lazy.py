@@ -9,6 +9,7 @@ import xarray as xr
 from xarray.core import indexing
 
 from so3gpu.data.axes import Plane
+from so3gpu.data.flags import without_flags
 from so3gpu.data.pieces import Piece
 from so3gpu.data.reader import Reader
 from so3gpu.data.staggered import unstagger
@@ -17,7 +18,6 @@ from so3gpu.data.units import convert_units
 from so3gpu.errors import InputError
 
 _BLOCK_VALUES = 2**22  # Read at once, so that a time series at one point needs little memory.
-_UNWRITTEN = 1e30  # netCDF's default fill value, which files do not declare, is larger.
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +92,7 @@ class Series:
                 f"cannot read {piece.name} from {piece.label} ({error}): "
                 "if it is truncated or damaged, download or copy it again"
             ) from error
-        if values.dtype.kind != "f":
-            values = values.astype(float)
-        if (unwritten := np.isfinite(values) & (abs(values) > np.float32(_UNWRITTEN))).any():
-            values = np.where(unwritten, np.nan, values)
+        values = without_flags(values, piece.variable)
         values = convert_units(values, piece.units, self.units, f"{piece.name} in {piece.label}")
         order = piece.plane.order_for(self.plane)
         if order is None:

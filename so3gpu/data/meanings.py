@@ -20,8 +20,10 @@ _WORDS = (
 _DIRECTIONS = {
     "standard_name": ("eastward|" + _ALONE.format("x"), "northward|" + _ALONE.format("y")),
     "name": (
-        _WORDS[EAST] + r"|(?<![a-z])u|(?<=wind)u|(?<=tau)[xu]$|(?<=si)u$|^x(?=_?wind)|^ew(?=ss$)",
-        _WORDS[NORTH] + r"|(?<![a-z])v|(?<=wind)v|(?<=tau)[yv]$|(?<=si)v$|^y(?=_?wind)|^ns(?=ss$)",
+        _WORDS[EAST] + r"|(?<![a-z])u|(?<=wind)u|(?<=wind_)x$|(?<=tau)[xu]$|(?<=si)u$"
+        r"|^x(?=_?wind)|^ew(?=ss$)",
+        _WORDS[NORTH] + r"|(?<![a-z])v(?!ar[_\d])|(?<=wind)v|(?<=wind_)y$|(?<=tau)[yv]$|(?<=si)v$"
+        r"|^y(?=_?wind)|^ns(?=ss$)",
     ),
     "long_name": _WORDS,
 }
@@ -29,12 +31,13 @@ _DIRECTIONS = {
 _QUANTITIES = {
     "current": (
         r".*sea_water.*velocity.*",
-        r"\*_?(o|os|oe|on|cur|curr|current|gos|vel)",
+        r"\*_?(o|os|oe|on|cur|curr|current|gos|vel)|water_\*",
         r".*\bcurrent.*",
     ),
     "wind": (
         r"(grid_)?\*_wind",
-        r"(\d+m?_?)?\*(a|as|wnd|grd|_?wind|_?component_of(_neutral)?_wind)?(_?\d+(m|n|hpa|mb)?)*"
+        r"(var_)?(\d+m?_?)?\*(a|as|wnd|grd(prs)?|bot|_?sfc|_?wind|_?component_of(_neutral)?_wind)?"
+        r"(_?\d+(m|n|hpa|mb)?)*"
         r"|wind_?\*(_?\d+m?)?|\d*\*(_?grd_|-component_of_wind_|_gds)\w+",
         r"(?!.*(stress|shear|gust|tendency)).*\bwind\b.*",
     ),
@@ -46,6 +49,8 @@ _QUANTITIES = {
 }
 _HEIGHTS = {"uas": 10, "vas": 10, "tas": 2}
 _HEIGHT_IN_NAME = re.compile(r"^(\d+)m?_?[a-z]|^[uv](10|100)[mn]?$|\D(\d+)m(?:aboveground)?$")
+# As in U850. It gets no unit, since u200 is at 200 m in some files and at 200 hPa in others.
+_LEVEL_IN_NAME = re.compile(r"[a-z]+_?(\d{3,4})_?(?:hpa|mb)?")
 
 
 def direction(name: str, attrs: Attrs) -> int | None:
@@ -101,7 +106,8 @@ def height(name: str, attrs: Attrs) -> str:
         return f"{metres} m"
     level, units = attrs.get("level"), attrs.get("level_units")
     if level is None or units is None:
-        return ""
+        match = _LEVEL_IN_NAME.fullmatch(name.lower())
+        return match[1] if match and not name.lower().startswith("var") else ""
     if units == "m" and not isinstance(level, str):
         level = f"{float(f'{level:.3g}'):g}"  # A model's lowest level at 9.998 m is others' 10 m.
     return f"{level} {units}".strip()

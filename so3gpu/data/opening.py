@@ -14,7 +14,7 @@ from so3gpu.data.axes import Plane
 from so3gpu.data.lazy import Catalogue, Series, Stack
 from so3gpu.data.meanings import vector_pairs
 from so3gpu.data.pieces import Piece, cut
-from so3gpu.data.reader import Reader
+from so3gpu.data.reader import Reader, close_files
 from so3gpu.data.selection import (
     Variables,
     distinct,
@@ -102,15 +102,14 @@ def open_all(paths: Sources, level: Levels = None, member: Any = None) -> xr.Dat
     for name, pieces in variables.items():
         dataset.variables[name].encoding["chosen"] = is_chosen(pieces[0], level)
     opened = [piece.dataset for pieces in variables.values() for piece in pieces]
-    dataset.set_close(partial(_close_files, opened))
+    dataset.set_close(partial(close_files, opened))
     return dataset
 
 
-def _close_files(datasets: list[xr.Dataset]) -> None:
-    """Close those that we opened. They open again if they are read later."""
-    for dataset in datasets:
-        if dataset.encoding.get("reopens"):
-            dataset.close()
+def at_times_of(dataset: xr.Dataset, names: Iterable[str]) -> xr.Dataset:
+    """A newly opened dataset without the frames that only other variables brought."""
+    held = np.any([dataset.variables[name].encoding["held"] for name in names], axis=0)
+    return dataset if held.all() or not held.any() else dataset.isel(time=np.flatnonzero(held))
 
 
 def _gather(paths: Sources, left_out: dict[str, str]) -> Variables:
@@ -259,7 +258,10 @@ def _join(
     _check_duplicates(next(one for one in series.flat if one is not None))
     dims = [_axis(key, values, level_units, coords) for key, values in axes.items()]
     data = indexing.LazilyIndexedArray(Stack(series))
-    encoding = {"static": all(piece.timeline is None for piece in pieces)}
+    static, held = all(piece.timeline is None for piece in pieces), np.zeros(times.size, bool)
+    for one in filter(None, series.flat):
+        held[one.catalogue.frames] = not static
+    encoding = {"static": static, "held": held}
     return xr.Variable(("time", *dims, "latitude", "longitude"), data, attrs, encoding)
 
 

@@ -1,7 +1,7 @@
 """Fetching frames of a piece in the way that suits its storage."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import prod
 
 import numpy as np
@@ -67,8 +67,15 @@ def _runs(places: np.ndarray) -> Iterator[slice]:
 
 
 def _note_use(dataset: xr.Dataset) -> None:
-    """Close the file that was opened longest ago. xarray opens it again when it is needed."""
-    if dataset.encoding.get("reopens") and not any(dataset is other for other in tuple(_recent)):
+    """Close the file that was opened longest ago."""
+    if "close" in dataset.encoding and not any(dataset is other for other in tuple(_recent)):
         _recent.append(dataset)
         if len(_recent) > _OPEN_FILES:
-            _recent.popleft().close()
+            close_files([_recent.popleft()])
+
+
+def close_files(datasets: Iterable[xr.Dataset]) -> None:
+    """Close those that we opened, and no dataset of the user's. A later read opens them again."""
+    for dataset in datasets:
+        if "close" in dataset.encoding:
+            dataset.encoding["close"]()

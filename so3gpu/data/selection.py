@@ -42,7 +42,7 @@ def require_single(array: xr.DataArray) -> None:
             values = f"{listing(array[dim].values.tolist())} {array[dim].attrs.get('units', '')}"
             remedy = f"choose one with --{key}, or with {key}= in Python"
             if key == "step":
-                remedy = "its forecasts overlap, so select one start or one step with xarray"
+                remedy = "its forecasts overlap, so select one with xarray, or map one with --step"
             raise InputError(
                 f"{array.name} has {array.sizes[dim]} {key}s ({values.strip()}): {remedy}"
             )

@@ -7,11 +7,12 @@ import shutil
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import urlsplit
 
+import pandas as pd
 import xarray as xr
 
 from so3gpu.data.classic import declared_size
@@ -28,16 +29,34 @@ _MAGIC = {b"CDF": "classic", b"\x89HDF": "hdf5", b"PK\x03\x04": "zip"}
 _ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata")
 
 
+def as_list(sources: Sources) -> list:
+    """One source or several, as a list."""
+    several = isinstance(sources, Iterable) and not isinstance(sources, Source | Mapping)
+    listed = list(sources) if several else [sources]  # type: ignore[arg-type]
+    for source in listed:
+        if not isinstance(source, Source):
+            raise InputError(
+                f"cannot read fields from a {type(source).__name__}: give paths, or an xarray "
+                "Dataset or DataArray with latitude and longitude"
+            )
+    return listed
+
+
+def matches_of(path: Path) -> list[Path]:
+    """The path if it exists, or else all that it matches as a pattern."""
+    # Path.glob takes no absolute pattern.
+    found = [path] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
+    return list(map(Path, found))
+
+
 def open_sources(sources: Sources) -> Iterator[tuple[str, xr.Dataset]]:
     """Each dataset in the sources, with a label for messages. Values stay on disk."""
-    if isinstance(sources, str | os.PathLike | xr.Dataset | xr.DataArray):
-        sources = [sources]
     names: set[str] = set()
-    for number, source in enumerate(sources, 1):
+    for number, source in enumerate(as_list(sources), 1):
         if isinstance(source, xr.DataArray):
             source = source.to_dataset(name=source.name or "field")
         if isinstance(source, xr.Dataset):
-            yield f"dataset {number}", xr.decode_cf(source, **_RAW)
+            yield f"dataset {number}", xr.decode_cf(_with_plain_times(source), **_RAW)
         else:
             names.update(_expand(os.fspath(source)))
     for name in sorted(names):
@@ -60,6 +79,16 @@ def open_sources(sources: Sources) -> Iterator[tuple[str, xr.Dataset]]:
             yield label, dataset
 
 
+def _with_plain_times(dataset: xr.Dataset) -> xr.Dataset:
+    """With pandas' periods as their starts, and its zoned times in UTC, as files hold them."""
+    for name, index in dataset.indexes.items():
+        if isinstance(index, pd.PeriodIndex):
+            dataset = dataset.assign_coords({name: index.to_timestamp()})
+        elif isinstance(index, pd.DatetimeIndex) and index.tz:
+            dataset = dataset.assign_coords({name: index.tz_convert(None)})
+    return dataset
+
+
 def _label(name: str) -> str:
     """The name without the password or token that a URL may carry."""
     if "://" not in name:
@@ -77,13 +106,9 @@ def _expand(name: str) -> list[str]:
         if not inside:
             raise InputError(f"the folder {name} holds no netCDF, GRIB or Zarr data")
         return inside
-    if path.exists():
-        return [str(path)]
-    # Path.glob takes no absolute pattern.
-    matches = glob.glob(str(path), recursive=True)  # noqa: PTH207
-    if not matches:
+    if not (matches := matches_of(path)):
         raise InputError(f"no such file: {name}")
-    return [match for match in matches if _holds_data(Path(match))] or matches
+    return list(map(str, list(filter(_holds_data, matches)) or matches))
 
 
 def _is_zarr(path: Path) -> bool:
@@ -130,12 +155,13 @@ def _open_path(path: Path) -> list[xr.Dataset]:
         raise InputError(
             f"{path} is truncated, with {size} of {declared} bytes: download or copy it again"
         )
-    root = xr.open_dataset(path, engine="netcdf4", **_LAZY)
+    store = xr.backends.NetCDF4DataStore.open(path.resolve())
+    root = xr.open_dataset(store, engine="store", **_LAZY)
+    store.close()
     if kind == "classic" or any(variable.ndim > 1 for variable in root.data_vars.values()):
-        root.close()
-        root.encoding["reopens"] = True  # Ours to close, unlike a dataset of the user's.
+        # Each read opens the file again, and the dataset's own close() would work only once.
+        root.encoding["close"] = store.close
         return [root]
-    root.close()
     tree = xr.open_datatree(path, engine="netcdf4", **_LAZY)
     return [node.to_dataset() for node in tree.subtree]
 

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,7 +28,7 @@ def parse_duration(text: Duration) -> np.timedelta64:
     advice = f"{text!r} is not a duration: give a number with its unit, such as 24h, 1d or 30min"
     if isinstance(text, str):
         # A bare number has no unit, and "m" could be minutes or months.
-        if re.search(r"(\d|\d\s*m)\s*$", text.lower()) and text.strip() != "0":
+        if re.search(r"(\d|\d\s*m)\s*$", text.lower()) and text.strip() != "0" and ":" not in text:
             raise InputError(advice)
         text = re.sub(r"(?<=[\d ])[dw](?![a-z])", lambda unit: unit[0].upper(), text.lower())
     try:
@@ -105,6 +105,17 @@ def frames_between(
     return frames[seconds_since_first(times[frames]) % _in_seconds(every) == 0]
 
 
+def require_frames(
+    dataset: xr.Dataset, start: Any = None, until: Any = None, every: Duration | None = None
+) -> np.ndarray:
+    """Like :func:`frames_between`, but a period without frames is an error."""
+    frames = frames_between(dataset, start, until, every)
+    if not frames.size:
+        first, last = map(format_time, dataset["time"].values[[0, -1]])
+        raise InputError(f"no frame is left: the data runs from {first} to {last}")
+    return frames
+
+
 def frame_pairs(
     dataset: xr.Dataset, offsets: Sequence[Duration], start: Any = None, until: Any = None
 ) -> np.ndarray:
@@ -135,17 +146,17 @@ def decode_times(variable: xr.Variable) -> np.ndarray:
     Values that name no date, such as those of a climatology in the year 0, stay as they are.
     """
     values, units = variable.values, units_of(variable)
-    if values.dtype.kind in "fM" and np.isnan(values).any():
+    if _has_missing(values):
         raise InputError("its time axis has missing values: the file may be incomplete")
     if units.startswith("day as %Y%m%d") or (not units and _are_day_numbers(values)):
         days = pd.to_datetime(values.ravel().astype(int).astype(str), format="%Y%m%d")
         values = (days + pd.to_timedelta(values.ravel() % 1, "D")).values.reshape(values.shape)
     elif values.dtype.kind in "iuf" and " since " in units.lower():
         values = _from_cf(values, units, str(variable.attrs.get("calendar", "standard")).lower())
-    elif values.dtype.kind in "OU" and all(_is_iso_day(value) for value in values.flat):
-        values = (
-            pd.to_datetime(values.ravel(), utc=True).tz_localize(None).values.reshape(values.shape)
-        )
+    elif values.dtype.kind in "OU" and all(map(_is_date, values.flat)):
+        stamps = pd.to_datetime(values.ravel(), utc=True, format="ISO8601", errors="coerce")
+        if not stamps.hasnans:  # Else a day such as 30 February, of a calendar that nobody states.
+            values = stamps.tz_localize(None).values.reshape(values.shape)
     if calendar_of(values) is None:
         return values
     # Fractions of a day miss the hour by rounding, which would break pairing by timestamp.
@@ -156,7 +167,7 @@ def decode_times(variable: xr.Variable) -> np.ndarray:
         dates = xr.CFTimeIndex(values.ravel()).round(precision).values
         real = calendar_of(dates) in ("standard", "proleptic_gregorian") and min(dates).year > 1582
         if real:
-            dates = np.array([date.isoformat() for date in dates], "datetime64[s]")
+            dates = np.array([one.isoformat() for one in dates], "datetime64[s]")
     return dates.reshape(values.shape)
 
 
@@ -183,8 +194,17 @@ def _are_day_numbers(values: np.ndarray) -> bool:
     return not pd.to_datetime(values.ravel().astype(str), format="%Y%m%d", errors="coerce").hasnans
 
 
-def _is_iso_day(value: object) -> bool:
-    return isinstance(value, str) and len(value) >= 10 and bool(_DATE.fullmatch(value))
+def _has_missing(times: np.ndarray) -> bool:
+    """xarray stores a missing time as the least integer, and does not declare it."""
+    if times.dtype.kind == "i":
+        return bool((times == np.iinfo(np.int64).min).any())
+    return bool(np.any(pd.isna(times)))
+
+
+def _is_date(value: object) -> bool:
+    return isinstance(value, date) or bool(
+        isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\d", value)
+    )
 
 
 def _in_seconds(span: Duration) -> int:
@@ -196,11 +216,15 @@ def _comparable(times: np.ndarray) -> np.ndarray:
     return times.astype("datetime64[s]") if times.dtype.kind == "M" else times
 
 
-def _parse_date(date: Any, times: np.ndarray) -> Any:
+def _parse_date(when: Any, times: np.ndarray) -> Any:
     calendar = calendar_of(times)
     if calendar is None:
-        raise InputError(f"the frames have no dates, so {date} selects nothing: leave it out")
-    text = date if isinstance(date, str) else str(date).partition(".")[0]
+        raise InputError(f"the frames have no dates, so {when} selects nothing: leave it out")
+    if isinstance(when, xr.DataArray):
+        when = when.values
+    if getattr(when, "tzinfo", None):
+        when = pd.Timestamp(when).tz_convert(None)
+    text = re.sub(r"(:\d\d)\.\d+$", r"\1", str(when))
     match = _DATE.fullmatch(re.sub(r"^(\d{4})(\d\d)(\d\d)", r"\1-\2-\3", text.strip()))
     if not match:
         raise InputError(f"{text!r} is not a date: write it as 2026-08-01 or 2026-08-01T06:00")

@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 
 from so3gpu import __version__
-from so3gpu.atomic import atomic_write
+from so3gpu.atomic import atomic_write, make_folder, remove_if_empty
 from so3gpu.errors import InputError
 from so3gpu.training.checkpoint import FILE_NAME
 from so3gpu.training.forecaster import Forecaster
@@ -29,8 +29,7 @@ def claim(folder: Path, resume: bool) -> Iterator[None]:
     """Hold the folder's lock, which the system frees however the process ends."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file: a run needs a folder")
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
+    made = make_folder(folder)
     with (folder / _LOCK).open("a") as lock:
         _acquire(lock.fileno(), folder)
         try:
@@ -44,8 +43,7 @@ def claim(folder: Path, resume: bool) -> Iterator[None]:
                 shutil.rmtree(folder / CACHE, ignore_errors=True)
                 with suppress(OSError):
                     (folder / _LOCK).unlink()
-                    if is_new:
-                        folder.rmdir()
+                remove_if_empty(made)
             raise
 
 

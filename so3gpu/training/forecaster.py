@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,8 @@ import xarray as xr
 
 from so3gpu import models
 from so3gpu.data import frame_blocks, open_all, open_fields, parse_duration
-from so3gpu.data.sources import Sources
+from so3gpu.data.opening import at_times_of
+from so3gpu.data.sources import Sources, as_list
 from so3gpu.errors import InputError
 from so3gpu.layers import Layer
 from so3gpu.spectrum import Array
@@ -21,7 +23,6 @@ from so3gpu.training.checkpoint import Checkpoint
 from so3gpu.training.ranks import choose_device
 from so3gpu.training.settings import Settings
 from so3gpu.training.stepping import Stepper, check_steps
-from so3gpu.training.survey import as_list
 from so3gpu.training.task import Task
 
 Factory: TypeAlias = Callable[..., Layer]
@@ -123,7 +124,10 @@ class Forecaster:
         self.model.spare_memory(1, training=False)
         backend = self.model.backend
         with open_fields(data, level, member) as dataset, backend.current():
-            yield dataset, self.stepper(task.fitted_to(dataset, backend, with_targets))
+            task = task.fitted_to(dataset, backend, with_targets)
+            used = task.inputs + task.targets * with_targets
+            names = (name for place in used for name in task.climates[place].field.variables)
+            yield at_times_of(dataset, names), self.stepper(task)
 
     def stepper(self, task: Task) -> Stepper:
         """The network on a task. One that learned both mirror images forecasts their mean."""
@@ -169,7 +173,15 @@ def build_model(plan: dict[str, Any], factory: Factory | None, device: str, dtyp
             "this run trained a model of its own, whose code no checkpoint holds: "
             "pass the same factory as model= in Python"
         )
-    return factory(**{k: v for k, v in plan.items() if k != "name"}, device=device, dtype=dtype)
+    arguments = {k: v for k, v in plan.items() if k != "name"} | {"device": device, "dtype": dtype}
+    try:
+        inspect.signature(factory).bind(**arguments)
+    except TypeError as error:
+        raise InputError(
+            f"model= takes a function that builds a layer from {', '.join(arguments)}, since the "
+            f"data decides the channels ({error})"
+        ) from error
+    return factory(**arguments)
 
 
 def set_weights(model: Layer, weights: dict[str, np.ndarray]) -> None:

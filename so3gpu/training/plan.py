@@ -21,6 +21,7 @@ from so3gpu.data import (
     open_fields,
     parse_duration,
 )
+from so3gpu.data.opening import at_times_of
 from so3gpu.errors import InputError
 from so3gpu.layers import Layer
 from so3gpu.limits import check_memory
@@ -63,6 +64,8 @@ class Plan:
         self.fields: list[Field] = []
         self.inputs = self._place(settings.input)
         self.targets = self._place(settings.target or settings.input, rename=True)
+        names = (name for field in self.fields for name in field.variables)
+        self.dataset = dataset = at_times_of(dataset, names)
         self.settings = settings = self._resolve(settings)
         self.lmax: int = settings.lmax or 0
         self.split: Split = split_samples(dataset, settings)

@@ -87,6 +87,12 @@ class Ranks:
             return gpus[self.local_rank % len(gpus)]
         return "cpu" if wanted == "auto" else wanted
 
+    def share_memory(self) -> None:
+        """Divide the host's memory among the ranks of the node, unless a budget was chosen."""
+        is_default = limits.memory_budget(capacity=1) != limits.memory_budget()
+        if self.local_size > 1 and is_default:
+            limits.set_memory_budget(limits.memory_budget() // self.local_size)
+
     def reducer(self, backend: Backend) -> Callable[[Array], Any]:
         """A function that sums an array of this backend over all ranks, in place."""
         if self.size == 1:

@@ -13,7 +13,7 @@ import numpy as np
 from so3gpu import limits
 from so3gpu.backends import get_backend
 from so3gpu.data import format_time, open_fields
-from so3gpu.data.sources import Sources
+from so3gpu.data.sources import Sources, as_list
 from so3gpu.errors import InputError
 from so3gpu.training import folder as run_folder
 from so3gpu.training import survey
@@ -77,7 +77,7 @@ def train(
     >>> train(noise, input="h", lead="24h", epochs=1, channels=2, quiet=True)
     Forecaster(default, h -> h, lead=24h, lmax=5)
     """
-    ranks, data = Ranks(), survey.as_list(data)
+    ranks, data = Ranks(), as_list(data)
     progress = Progress(quiet or not ranks.is_writer)
     with ranks.failing_together(), ExitStack() as stack:
         folder = None if out is None else Path(out).expanduser()
@@ -89,12 +89,14 @@ def train(
         earlier = Checkpoint.read(folder) if folder and (folder / FILE_NAME).exists() else None
 
         factory = model if callable(model) else None
-        statics = None if static is None else survey.as_list(static)
+        statics = None if static is None else as_list(static)
         settings |= {"model": CUSTOM if factory else model, "static": statics and _labels(statics)}
         layers = earlier.values["settings"] if earlier else {}, read_toml(config) if config else {}
         chosen = Settings.from_values(*layers, settings)
         backend = get_backend(ranks.device(device), chosen.dtype)
         stack.enter_context(backend.current())
+        if backend.device == "cpu":
+            ranks.share_memory()
         stamps = survey.stamps(data)
         dataset = stack.enter_context(open_fields(data, chosen.level or None, chosen.member))
         plan = Plan(dataset, chosen, statics or list(chosen.static), factory, backend)
@@ -119,7 +121,7 @@ def train(
         if not forecaster.record.get("finished"):
             on_grid = needs_grid(forecaster.task, plan.settings)
             cache = Cache(root, found.digest, forecaster.task, plan.split.used, on_grid, backend)
-            cache.fill(dataset, ranks, progress)
+            cache.fill(plan.dataset, ranks, progress)
             cache.keep_on_device(spare // 2)
             trainer = Trainer(forecaster, plan.split, cache, ranks, progress, folder)
             if earlier:

@@ -76,8 +76,9 @@ class Scorer:
 
     def add(self, pasts: np.ndarray, truths: np.ndarray, pose: Pose) -> None:
         """Count forecasts from frames ``[sample, history]``. A truth of -1 is not in the data."""
-        frames, steps = read_start(self.stepper, self.dataset, pasts), truths.shape[1]
-        latest = self._read(pasts[:, -1]) if self.later else None
+        near, places = self._load(np.column_stack([pasts, truths[:, 0]]))
+        frames, steps = read_start(self.stepper, near, places[:, :-1]), truths.shape[1]
+        latest = self._read(near, places[:, -2]) if self.later else None
         plain = self.stepper.forecast(frames, steps)
         turned = self.stepper.forecast(frames, steps, pose) if self.rotate else None
         for step, y in enumerate(plain):
@@ -85,16 +86,23 @@ class Scorer:
             rows = np.flatnonzero(truths[:, step] >= 0)
             if not rows.size:
                 continue
-            index, truth = self.backend.asarray(rows, np.int64), self._read(truths[rows, step])
+            index = self.backend.asarray(rows, np.int64)
+            source = (self.dataset, truths[rows, step]) if step else (near, places[:, -1])
             fields = {name: x[index] for name, x in self._forecasts(y, latest, frames[0])}
+            fields["truth"] = self._read(*source)
             if self.keeps_details and not step:
-                self._note_details(fields, truth)
+                self._note_details(fields)
             if y_turned is None:
-                self._count(step, "scores", fields, truth)
+                self._count(step, "scores", fields)
                 continue
-            self._count(step, "unrotated", *self._turned(fields, truth, None))
+            spectra = {name: self.full.transform("analysis", x) for name, x in fields.items()}
+            self._count(step, "unrotated", self._synthesised(spectra, fields))
             fields["model"] = self._departure(self.targets.transform("synthesis", y_turned[index]))
-            self._count(step, "scores", *self._turned(fields, truth, pose.rotations[rows]))  # type: ignore[index]
+            spectra["model"] = self.full.transform("analysis", fields["model"])
+            together = self.backend.xp.stack(list(spectra.values()), axis=1)
+            together = rotate_spectra(together, pose.rotations[rows])  # type: ignore[index]
+            spectra = {name: together[:, k] for k, name in enumerate(spectra)}
+            self._count(step, "scores", self._synthesised(spectra, fields))
 
     def lead(self, step: int, name: str) -> Lead:
         """The scores of one step."""
@@ -122,50 +130,60 @@ class Scorer:
         }
 
     def _forecasts(self, y: Array, latest: Array | None, x: Array) -> Iterator[tuple[str, Array]]:
-        model = self._departure(self.targets.transform("synthesis", y))
-        yield "model", model
+        yield "model", self._departure(self.targets.transform("synthesis", y))
         if latest is not None:
             yield "persistence", latest
-        yield "climatology", self.backend.xp.zeros_like(model)
-        if latest is not None:
-            yield "blend", latest / 2
         network, task = self.stepper.model, self.stepper.task
         if isinstance(network, Autoencoder) and not self.later and task.inputs == task.targets:
             cut = self.targets.transform("synthesis", network.truncate(x))
             yield "truncation", self._departure(cut)
 
-    def _read(self, frames: np.ndarray) -> Array:
-        return self._departure(self.targets.read(self.dataset, frames))
+    def _compared(self, fields: dict[str, Array]) -> Iterator[tuple[str, Array]]:
+        """The forecasts, with the two baselines that follow from the others and so cost nothing."""
+        yield from ((name, fields[name]) for name in ("model", "persistence") if name in fields)
+        yield "climatology", self.backend.xp.zeros_like(fields["truth"])
+        if "persistence" in fields:
+            yield "blend", fields["persistence"] / 2
+        if "truncation" in fields:
+            yield "truncation", fields["truncation"]
+
+    def _load(self, frames: np.ndarray) -> tuple[xr.Dataset, np.ndarray]:
+        """These frames in memory, each once although pairs share them, and their places there."""
+        climates = self.stepper.task.climates
+        names = dict.fromkeys(name for climate in climates for name in climate.field.variables)
+        distinct, places = np.unique(frames, return_inverse=True)
+        return self.dataset[list(names)].isel(time=distinct).compute(), places.reshape(frames.shape)
+
+    def _read(self, dataset: xr.Dataset, frames: np.ndarray) -> Array:
+        return self._departure(self.targets.read(dataset, frames))
 
     def _departure(self, scaled: Array) -> Array:
         """Scaled values as departures from climatology in the data's units, zero under a mask."""
         return self.backend.asarray(scaled * self._scales + self._shifts, self.backend.complex)
 
-    def _turned(self, fields: dict[str, Array], truth: Array, rotations: Any) -> tuple[dict, Array]:
-        """Forecasts and truth truncated to the grid's degree, and rotated if they have no mask."""
+    def _synthesised(self, spectra: dict[str, Array], fields: dict[str, Array]) -> dict[str, Array]:
+        """The values of the spectra. A field with a mask has none, and stays as it is."""
         whole = self.backend.asarray(self.targets.valid.all(axis=(1, 2), keepdims=True), bool)
+        return {
+            name: self.backend.xp.where(whole, self.full.transform("synthesis", c), fields[name])
+            for name, c in spectra.items()
+        }
 
-        def turn(values: Array) -> Array:
-            c = self.full.transform("analysis", values)
-            c = c if rotations is None else rotate_spectra(c, rotations)
-            return self.backend.xp.where(whole, self.full.transform("synthesis", c), values)
-
-        return {name: turn(values) for name, values in fields.items()}, turn(truth)
-
-    def _count(self, step: int, view: str, fields: dict[str, Array], truth: Array) -> None:
+    def _count(self, step: int, view: str, fields: dict[str, Array]) -> None:
         self.steps.add(step)
         rows, grid = self.tallies.setdefault((step, view), {}), self.stepper.task.grid
-        for name, values in fields.items():
+        for name, values in self._compared(fields):
             if name not in rows:
                 rows[name] = [
                     Tally(grid, ~c.mask, c.field.spin, self.backend) for c in self.climates
                 ]
             for k, tally in enumerate(rows[name]):
-                tally.add(values[:, k], truth[:, k])
+                tally.add(values[:, k], fields["truth"][:, k])
 
-    def _note_details(self, fields: dict[str, Array], truth: Array) -> None:
-        self._count(0, "details", fields, truth)
-        for name, values in fields.items():
+    def _note_details(self, fields: dict[str, Array]) -> None:
+        self._count(0, "details", fields)
+        truth = fields["truth"]
+        for name, values in self._compared(fields):
             power = degree_power(self.full.transform("analysis", values - truth), self.backend)
             self.power[name] = self.power.get(name, 0) + power.sum(axis=0)
         if not self.example:

@@ -41,6 +41,9 @@ class Rule:
 
     def _single(self, name: str, value: Any) -> Any:
         if self.kind is str:
+            # A time of an xarray axis, or a vector as a pair of names.
+            value = value.values if hasattr(value, "coords") else value
+            value = ",".join(map(str, value)) if isinstance(value, tuple) else value
             wanted = " or ".join(self.choices) or "one value"
             fits = value in self.choices if self.choices else not isinstance(value, list | dict)
         elif self.kind is bool:

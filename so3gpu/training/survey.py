@@ -1,13 +1,12 @@
 """One pass over the data for its statistics and its fingerprint, which unchanged files skip."""
 
-import glob
 import hashlib
 import io
 import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +18,7 @@ import xarray as xr
 from so3gpu import __version__
 from so3gpu.atomic import atomic_write
 from so3gpu.data import Field, format_time, frame_blocks
-from so3gpu.data.sources import Sources
+from so3gpu.data.sources import Sources, as_list, matches_of
 from so3gpu.training.climate import read_masked
 from so3gpu.training.progress import Progress
 from so3gpu.training.ranks import Ranks
@@ -88,10 +87,7 @@ def stamps(sources: Sources) -> list | None:
     for source in as_list(sources):
         if not isinstance(source, str | os.PathLike) or "://" in str(source):
             return None
-        named = Path(source).expanduser()
-        # Path.glob takes no absolute pattern.
-        matches = [named] if named.exists() else glob.glob(str(named), recursive=True)  # noqa: PTH207
-        for match in map(Path, matches):
+        for match in matches_of(Path(source).expanduser()):
             inside = match.rglob("*") if match.is_dir() else []
             for path in filter(Path.exists, [match, *inside]):
                 status = path.stat()
@@ -101,12 +97,6 @@ def stamps(sources: Sources) -> list | None:
                 if path.is_symlink() and path.is_dir() and path != match:
                     return None  # Its files are not listed.
     return sorted(found)
-
-
-def as_list(sources: Any) -> list:
-    """One source or several, as a list."""
-    single = isinstance(sources, str | os.PathLike | xr.Dataset | xr.DataArray)
-    return [sources] if single or not isinstance(sources, Iterable) else list(sources)
 
 
 def blocks_of(items: np.ndarray, frame_bytes: int) -> Iterator[np.ndarray]:

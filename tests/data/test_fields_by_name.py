@@ -196,3 +196,26 @@ def test_gaps_that_move_are_refused_with_the_variable_and_time(ocean, where, val
 def test_a_time_that_one_component_lacks_is_named(ocean):
     with pytest.raises(InputError, match="v10 is wholly missing at 2026-01-02 06:00"):
         read_masked([ocean[["u10"]], ocean[["v10"]].isel(time=slice(5))])
+
+
+@pytest.mark.parametrize(
+    ("kind", "u", "v"),
+    [
+        ("wind", "ugrdprs", "vgrdprs"),
+        ("wind", "VAR_10U", "VAR_10V"),
+        ("wind", "UBOT", "VBOT"),
+        ("wind", "wind_x", "wind_y"),
+        ("current", "water_u", "water_v"),
+    ],
+)
+def test_names_of_particular_archives(kind, u, v):
+    dataset = data.open_fields(winds().rename(u10=u, v10=v))
+    assert data.find_field(dataset, kind).variables == (u, v)
+
+
+def test_a_level_in_the_name_is_not_taken_for_another():
+    field = data.find_field(data.open_fields(winds().rename(u10="U850", v10="V850")), "wind")
+    with pytest.raises(InputError, match="needed at 850, but the data has it at 200"):
+        data.match_field(data.open_fields(winds().rename(u10="U200", v10="V200")), field)
+    stated = winds().rename(u10="ua", v10="va").assign_coords(plev=((), 850, {"units": "hPa"}))
+    assert data.match_field(data.open_fields(stated), field).variables == ("ua", "va")

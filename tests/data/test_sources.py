@@ -220,3 +220,19 @@ def test_opening_an_opened_dataset_changes_nothing():
     raw = winds().expand_dims(level=[500, 850])
     once = data.open_fields(raw, level=500)
     xr.testing.assert_identical(data.open_fields(once.copy(deep=True), level=500), once)
+
+
+@pytest.mark.parametrize("source", [None, np.zeros((3, 4)), [3], {"u10": "winds.nc"}])
+def test_what_is_no_source_is_refused(source):
+    with pytest.raises(InputError, match="give paths, or an xarray"):
+        data.open_fields(source)
+
+
+def test_only_the_latest_files_stay_open(read, save):
+    whole = winds(frames=reader._OPEN_FILES + 2)
+    paths = [save(whole.isel(time=[k]), f"{k:02}.nc") for k in range(whole.sizes["time"])]
+    dataset = data.open_fields(paths)
+    np.testing.assert_array_equal(dataset.t2m, whole.t2m)
+    whole.to_netcdf(paths[0])  # netCDF refuses to replace a file that is open.
+    dataset.close()
+    whole.to_netcdf(paths[-1])

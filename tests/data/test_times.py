@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from hypothesis import given
@@ -97,3 +98,28 @@ def test_frames_without_dates_pair_only_with_themselves():
         data.frame_pairs(dataset, ["0h", "24h"])
     with pytest.raises(InputError, match="no dates"):
         data.frame_pairs(dataset, ["0h"], until="2026-01-01")
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda days: days.tz_localize("UTC").tz_convert("Asia/Tokyo"),
+        lambda days: days.to_period("D"),
+        lambda days: days.date,
+        lambda days: days.strftime("%Y-%m-%dT01:00:00.000+01:00").tolist(),
+    ],
+)
+def test_times_as_pandas_gives_them_are_dates_in_utc(spell):
+    days = pd.date_range("2026-01-01", periods=4)
+    dataset = data.open_fields(winds().assign_coords(time=spell(days)))
+    np.testing.assert_array_equal(dataset.time, days)
+    second = pd.Timestamp("2026-01-02 09:00", tz="Asia/Tokyo")
+    assert data.frames_between(dataset, second).tolist() == [1, 2, 3]
+
+
+def test_a_missing_time_is_refused(save):
+    dataset = winds()
+    dataset["time"] = dataset.time.where(np.arange(4) != 2).values
+    for source in dataset, save(dataset):
+        with pytest.raises(InputError, match="time axis has missing values"):
+            data.open_fields(source)

@@ -53,3 +53,9 @@ def test_a_file_that_appears_meanwhile_is_kept(tmp_path):
         assert not list(path.parent.glob("*.h5"))
         path.write_text("theirs")
     assert path.read_text() == "theirs"
+
+
+def test_a_failed_write_leaves_no_new_folder(tmp_path):
+    with pytest.raises(InputError, match="nothing to write"):
+        data.write_pieces([], tmp_path / "new" / "inner" / "out.nc")
+    assert not list(tmp_path.iterdir())

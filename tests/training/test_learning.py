@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -6,6 +8,7 @@ from training_data import fit, series, weights, with_land
 import so3gpu
 from so3gpu import Forecaster, InputError, SphereTransform, limits
 from so3gpu.layers import Convolution, Sequential
+from so3gpu.losses import area_weights
 from so3gpu.spectrum import random_spectra
 from so3gpu.training.loop import Trainer
 from so3gpu.training.objective import Objective
@@ -236,3 +239,74 @@ def test_a_job_that_cannot_fit_is_refused_before_the_data_is_read(monkeypatch):
     monkeypatch.setitem(limits._chosen, "memory", 10**6)
     with pytest.raises(InputError, match=r"training on .* needs about .* GB.*--accumulate"):
         fit(holed(), batch_size=16, rollout=4)
+
+
+def test_a_refused_run_leaves_none_of_the_folders_that_it_made(tmp_path):
+    with pytest.raises(InputError, match="no pairs"):
+        fit(series(), tmp_path / "runs" / "first", lead="5h")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_source_can_be_rewritten_after_each_use(tmp_path):
+    path = tmp_path / "winds.nc"
+    series().to_netcdf(path)
+    forecaster = fit(path, epochs=1)
+    for use in forecaster.evaluate, forecaster.predict:
+        series(seed=1).to_netcdf(path)
+        use(path)
+    series().to_netcdf(path)
+    assert (
+        forecaster.evaluate(path).scores["wind"]["model"]
+        == (forecaster.evaluate(series()).scores["wind"]["model"])
+    )
+
+
+def test_the_spread_is_a_static_field_and_a_fixed_field_has_none():
+    data = series()
+    data["t2m"] = data.t2m[0].drop_vars("time").broadcast_like(data.u10)
+    task = fit(data, input=["wind", "t2m"], epochs=1).task
+    statics = dict(zip(task.static_names, task.statics, strict=True))
+    spread = np.sqrt(data.u10.var("time") + data.v10.var("time")).values
+    weights = area_weights(task.grid)
+    spread -= (weights * spread).sum()
+    spread /= np.sqrt((weights * spread**2).sum())
+    expected = SphereTransform(task.grid, task.lmax, 0).analysis(spread)
+    np.testing.assert_allclose(statics["spread of wind"], expected, atol=1e-5)
+    assert not statics["spread of t2m"].any()
+
+
+def test_a_model_that_learned_both_mirror_images_forecasts_their_mean():
+    forecaster = fit(series(), mirror=True, epochs=1)
+    frames = [random_spectra(5, [1], 2, seed=1)]
+    one_way = Stepper(forecaster.model, forecaster.task)
+    plain, mirrored = (
+        next(one_way.forecast(frames, 1, Pose(np.full(2, way)))) for way in (False, True)
+    )
+    assert abs(plain - mirrored).max() > 1e-4
+    both = next(forecaster.stepper(forecaster.task).forecast(frames, 1))
+    np.testing.assert_allclose(both, (plain + mirrored) / 2, atol=1e-6)
+    autoencoder = fit(series(), mirror=True, epochs=1, lead="0h", lmax=7)
+    assert not autoencoder.stepper(autoencoder.task).both_ways
+
+
+def test_the_times_of_other_variables_do_not_matter():
+    data = series()
+    wind = data[["u10", "v10"]].isel(time=slice(0, 20, 2))
+    alone, beside = (fit(x, lead="12h", epochs=1) for x in (wind, [wind, data.t2m]))
+    np.testing.assert_array_equal(weights(beside), weights(alone))
+    assert alone.evaluate([wind, data.t2m]).to_json() == alone.evaluate(wind).to_json()
+    xr.testing.assert_identical(alone.predict([wind, data.t2m]), alone.predict(wind))
+
+
+def test_settings_may_be_pythons_own_objects():
+    data = series()
+    spelled = fit(data, input="u10,v10", lead="24h", until="2026-01-06", epochs=1)
+    given = fit(data, input=[("u10", "v10")], lead=timedelta(1), until=data.time[20], epochs=1)
+    np.testing.assert_array_equal(weights(given), weights(spelled))
+    assert given.evaluate(data, start=data.time[16]).pairs == 4
+
+
+@pytest.mark.parametrize("model", [Probe(), lambda lmax: Probe()])
+def test_a_model_that_is_no_factory_is_refused(model):
+    with pytest.raises(InputError, match="takes a function that builds a layer"):
+        so3gpu.train(series(), model=model, lmax=5, quiet=True)

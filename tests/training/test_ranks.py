@@ -109,3 +109,14 @@ def test_nccl_is_called_as_cupy_declares_it():
     reduce = nccl.reducer(mock, backend, 1, 2, lambda _: np.frombuffer(b"all", np.uint8))
     reduce(SimpleNamespace(data=SimpleNamespace(ptr=64), size=5))
     assert calls == [(2, b"all", 1), (64, 64, 5, library.NCCL_FLOAT32, library.NCCL_SUM, 9)]
+
+
+@pytest.mark.parametrize("chosen", [None, 10**9])
+def test_ranks_divide_the_memory_of_their_node_once_unless_it_was_chosen(monkeypatch, chosen):
+    monkeypatch.delenv("SO3GPU_MEMORY", raising=False)
+    monkeypatch.setitem(limits._chosen, "memory", chosen)
+    whole, ranks = limits.memory_budget(), Ranks()
+    ranks.local_size = 4
+    for _ in range(2):
+        ranks.share_memory()
+        assert limits.memory_budget() == (chosen or whole // 4)

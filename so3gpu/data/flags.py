@@ -1,0 +1,48 @@
+"""Numbers that stand for a missing value although no ``_FillValue`` says so."""
+
+import numpy as np
+import xarray as xr
+
+_UNWRITTEN = 1e30  # netCDF's default fill value is larger.
+_CMIP_FILL = 1e20
+
+
+def without_flags(frames: np.ndarray, variable: xr.Variable) -> np.ndarray:
+    """Frames ``[frame, latitude, longitude]`` of a variable as floats, with NaN for each flag.
+
+    A valid range often outlives a change of units or packing, and true extremes exceed it. So
+    what lies outside is a flag only if it is a single number, well apart from the frame's others.
+    """
+    if frames.dtype.kind != "f" or frames.dtype.itemsize < 4:
+        frames = frames.astype(float)
+    least, most = np.fmin.reduce(frames, axis=(1, 2)), np.fmax.reduce(frames, axis=(1, 2))
+    low, high = _valid_range(variable)
+    is_huge = np.maximum(-least, most) > _CMIP_FILL / 2
+    suspects = np.flatnonzero(is_huge | (least < low) | (most > high))
+    frames = frames.copy() if suspects.size else frames
+    for frame in (frames[place] for place in suspects):
+        size = np.where(np.isinf(frame), 0, abs(frame))  # An infinity is refused by its own name.
+        frame[(size > _UNWRITTEN) | np.isclose(size, _CMIP_FILL, rtol=1e-7)] = np.nan
+        outside = np.isfinite(frame) & ((frame < low) | (frame > high))
+        flags, others = frame[outside], frame[np.isfinite(frame) & ~outside]
+        margin = np.ptp(others) / 10 if others.size else 0
+        if flags.size and not np.ptp(flags) and not low - margin <= flags[0] <= high + margin:
+            frame[outside] = np.nan
+    return frames
+
+
+def _valid_range(variable: xr.Variable) -> tuple[float, float]:
+    """In unpacked values. CF states it in packed integers, and NCEP in unpacked floats."""
+    attrs, encoding = variable.attrs, variable.encoding
+    ends = [attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf)]
+    if np.size(attrs.get("valid_range")) == 2:
+        ends = list(attrs["valid_range"])
+    for side, end in enumerate(map(np.asarray, ends)):
+        if end.size != 1 or end.dtype.kind not in "iuf":
+            return -np.inf, np.inf
+        ends[side] = float(end.item())
+        if end.dtype.kind != "f":
+            ends[side] = ends[side] * encoding.get("scale_factor", 1) + encoding.get(
+                "add_offset", 0
+            )
+    return min(ends), max(ends)
