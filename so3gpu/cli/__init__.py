@@ -7,6 +7,7 @@ import typer
 
 from so3gpu import __version__
 from so3gpu.cli import demo, files, info, plot, training
+from so3gpu.cli.options import ungrouped
 from so3gpu.errors import InputError
 
 app = typer.Typer(
@@ -34,11 +35,8 @@ def _root(
     """SO(3)-equivariant networks for scalar and vector fields on the sphere."""
 
 
-# One line for each command, in the order of the help: app.command()(module.function)
-app.command()(demo.demo)
-for command in (training.train, training.evaluate, training.predict, *files.COMMANDS):
-    app.command()(command)
-app.command()(info.info)
+for command in (demo.demo, *training.COMMANDS, *files.COMMANDS, info.info):
+    app.command()(ungrouped(command))
 app.add_typer(plot.app, name="plot")
 
 

@@ -13,6 +13,7 @@ _TEST_SHARE = 0.15
 
 
 def demo(
+    machine: options.Machine,
     out: Annotated[
         Path | None,
         Option(metavar="FILE", help="The picture. [default: so3gpu-demo.png, or a free name]"),
@@ -20,8 +21,6 @@ def demo(
     frames: Annotated[int, Option(metavar="N", min=40, help="6-hourly frames to simulate.")] = 320,
     epochs: Annotated[int, Option(metavar="N", min=1, help="Passes over the pairs.")] = 4,
     seed: Annotated[int, Option(metavar="N", help="Seed of the weather and the weights.")] = 0,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Simulate weather, learn to forecast it, and draw the result."""
@@ -30,7 +29,6 @@ def demo(
     from so3gpu.data.simulator import simulate
     from so3gpu.plots.canvas import check_picture
 
-    options.set_limits(threads, None)
     check_picture(out or _free_name(), overwrite)
 
     print(f"Simulating {frames // 4} days of shallow water (a first run compiles too)", flush=True)
@@ -39,7 +37,9 @@ def demo(
 
     print(f"\nLearning the wind 24h ahead, from the frames before {split}", flush=True)
     how: dict = {"lmax": _LMAX, "blocks": 3, "channels": 8, "epochs": epochs, "batch_size": 2}
-    run = train(series, input="wind", lead="24h", until=split, seed=seed, device=device, **how)
+    run = train(
+        series, input="wind", lead="24h", until=split, seed=seed, device=machine.device, **how
+    )
 
     print(f"\nScores on the later frames\n{run.evaluate(series, start=split, details=False)}")
     picture = plots.forecast_maps(run, series, split)

@@ -6,11 +6,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, Typer
 
-from so3gpu.cli.options import Device, Files, Levels, Member, Overwrite, Run, Start, Until
+from so3gpu.cli.options import (
+    Choice,
+    Device,
+    Files,
+    Overwrite,
+    Run,
+    Selection,
+    Start,
+    Steps,
+    ungrouped,
+)
 from so3gpu.errors import InputError
 
 if TYPE_CHECKING:
-    import xarray as xr
     from matplotlib.figure import Figure
 
 app = Typer(help="Draw fields, forecasts, errors and filters.", no_args_is_help=True)
@@ -27,13 +36,14 @@ Name = Annotated[
 Target = Annotated[str | None, Option(metavar="NAME", help="[default: the run's first target]")]
 Flow = Annotated[str, Option(metavar="STYLE", help="streamlines, arrows or none.")]
 Centre = Annotated[float, Option(metavar="DEGREES", help="The longitude in the middle.")]
-Steps = Annotated[int, Option(metavar="N", help="Steps of one lead each.")]
 Channels = Annotated[list[int] | None, Option(metavar="N", help="A channel, from 0. May repeat.")]
 
 
 @app.command("map")
+@ungrouped
 def field_map(
     files: Files,
+    choice: Choice,
     out: Out = Path("map.png"),
     field: Name = None,
     time: Annotated[
@@ -48,15 +58,13 @@ def field_map(
     ] = None,
     flow: Flow = "streamlines",
     centre: Centre = 0.0,
-    level: Levels = None,
-    member: Member = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Map a scalar, or a vector's speed and direction."""
     from so3gpu import data, plots
 
     def draw() -> "Figure":
-        name, series = _open(_at_step(files, step), field, level, member, time, None)
+        name, series = _open(_at_step(files, step), field, Selection(**vars(choice), start=time))
         if not -(count := series[0].sizes["time"]) <= frame < count:
             raise InputError(f"there is no frame {frame}: there are {count}, counted from 0")
         if data.has_dates(series[0]):
@@ -68,22 +76,20 @@ def field_map(
 
 
 @app.command()
+@ungrouped
 def spectra(
     files: Files,
+    selection: Selection,
     out: Out = Path("spectra.png"),
     field: Name = None,
     lmax: Annotated[int | None, Option(metavar="N", help="[default: the grid's limit]")] = None,
-    start: Start = None,
-    until: Until = None,
-    level: Levels = None,
-    member: Member = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Draw a field's power by degree, averaged over time."""
     from so3gpu import plots
 
     def draw() -> "Figure":
-        name, series = _open(files, field, level, member, start, until)
+        name, series = _open(files, field, selection)
         return plots.spectra(series, lmax, f"Power spectra: {name}")
 
     _write(draw, out, overwrite)
@@ -98,17 +104,17 @@ def learning(run: Run, out: Out = Path("learning.png"), overwrite: Overwrite = F
 
 
 @app.command()
+@ungrouped
 def forecast(
     run: Run,
     files: Files,
+    choice: Choice,
     out: Out = Path("forecast.png"),
     start: Start = None,
     steps: Steps = 1,
     target: Target = None,
     flow: Flow = "streamlines",
     centre: Centre = 0.0,
-    level: Levels = None,
-    member: Member = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
@@ -116,7 +122,7 @@ def forecast(
     from so3gpu import Forecaster, plots
 
     def draw() -> "Figure":
-        what = files, start, steps, target, level or None, member
+        what = files, start, steps, target, choice.level, choice.member
         return plots.forecast_maps(Forecaster.load(run, device), *what, flow=flow, centre=centre)
 
     _write(draw, out, overwrite)
@@ -126,28 +132,24 @@ def _add_error_chart(name: str, default_steps: int, help: str) -> None:
     def command(
         run: Run,
         files: Files,
+        selection: Selection,
         out: Out = Path(f"{name}.png"),
-        start: Start = None,
-        until: Until = None,
         steps: Annotated[
             int, Option(metavar="N", help="Steps of one lead each.", hidden=name != "lead")
         ] = default_steps,
         target: Target = None,
-        level: Levels = None,
-        member: Member = None,
         device: Device = "auto",
         overwrite: Overwrite = False,
     ) -> None:
         from so3gpu import evaluate, plots
 
         def draw() -> "Figure":
-            frames = {"start": start, "until": until, "level": level or None, "member": member}
-            evaluation = evaluate(run, files, steps=steps, device=device, **frames)
+            evaluation = evaluate(run, files, steps=steps, device=device, **vars(selection))
             return getattr(plots, f"error_by_{name}")(evaluation, target)
 
         _write(draw, out, overwrite)
 
-    app.command(name, help=help)(command)
+    app.command(name, help=help)(ungrouped(command))
 
 
 _add_error_chart("latitude", 1, "Draw the errors of a run and its baselines by latitude.")
@@ -190,28 +192,20 @@ def _at_step(files: list[str], step: int | None) -> list:
     return series
 
 
-def _open(
-    files: list,
-    name: str | None,
-    level: list[str] | None,
-    member: str | None,
-    start: str | None,
-    until: str | None,
-) -> tuple[str, Any]:
+def _open(files: list, name: str | None, selection: Selection) -> tuple[str, Any]:
     """A field's title, and its components in the chosen frames."""
     from so3gpu import data
+    from so3gpu.data.times import require_frames
 
-    dataset: xr.Dataset = data.open_fields(files, level or None, member)
+    dataset = data.open_fields(files, selection.level, selection.member)
     if name is None:
         fields = data.list_fields(dataset)
         fields = [field for field in fields if field.spin] or fields
         if len(fields) > 1:
             raise InputError(f"choose a --field from {', '.join(f.name for f in fields)}")
         name = fields[0].name
-    field, frames = data.find_field(dataset, name), data.frames_between(dataset, start, until)
-    if not frames.size:
-        first, last = map(data.format_time, dataset["time"].values[[0, -1]])
-        raise InputError(f"no frame is left: the data runs from {first} to {last}")
+    field = data.find_field(dataset, name)
+    frames = require_frames(dataset, selection.start, selection.until)
     title = field.quantity if field.spin and field.quantity else field.name
     title += f" at {field.level}" * bool(field.level)
     return title, tuple(dataset[variable].isel(time=frames) for variable in field.variables)

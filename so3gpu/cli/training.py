@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 def train(
     files: options.Files,
     out: Annotated[Path, Option(metavar="RUN", help="The run folder.")],
+    machine: options.Machine,
     option: Annotated[
         list[str] | None,
         Option(
@@ -34,9 +35,6 @@ def train(
     resume: Annotated[
         bool, Option("--resume", help="Continue the run in the folder, or start it.")
     ] = False,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    memory: options.Memory = None,
     quiet: Annotated[bool, Option("--quiet", help="Print only errors.")] = False,
     **settings: Any,
 ) -> None:
@@ -44,13 +42,12 @@ def train(
     from so3gpu import training
     from so3gpu.training.ranks import Stopped
 
-    options.set_limits(threads, memory)
     chosen = dict(map(_model_option, option or []))
     chosen |= {"activation": activation} if activation else {}
     given = {key: value for key, value in settings.items() if value not in (None, [], ())}
-    how: dict[str, Any] = {"config": config, "resume": resume, "device": device, "quiet": quiet}
+    how: dict[str, Any] = {"config": config, "resume": resume, "quiet": quiet}
     try:
-        training.train(files, out, options=chosen, **how, **given)
+        training.train(files, out, options=chosen, device=machine.device, **how, **given)
     except Stopped as stop:
         raise Exit(128 + stop.signal) from None
 
@@ -58,8 +55,8 @@ def train(
 def evaluate(
     run: options.Run,
     files: options.Files,
-    start: options.Start = None,
-    until: options.Until = None,
+    selection: options.Selection,
+    machine: options.Machine,
     steps: Annotated[
         int | None, Option(metavar="N", help="Score each step of a rollout. [default: 1]")
     ] = None,
@@ -73,32 +70,23 @@ def evaluate(
         Path | None, Option(metavar="FILE", help="Also save scores and pictures as one .html page.")
     ] = None,
     overwrite: options.Overwrite = False,
-    level: options.Levels = None,
-    member: options.Member = None,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    memory: options.Memory = None,
 ) -> None:
     """Score a run beside persistence, climatology and their blend."""
-    options.set_limits(threads, memory)
     if report:
         from so3gpu.plots.forecasts import check_report, write_report
 
         check_report(report, overwrite)
-    forecaster = _load(run, device)
+    forecaster = _load(run, machine.device)
     result = forecaster.evaluate(
         files,
-        start=start,
-        until=until,
         steps=1 if steps is None else steps,
         stride=stride,
         rotate=rotate,
         seed=seed,
         details=bool(report),
-        level=level or None,
-        member=member,
+        **vars(selection),
     )
-    _mention(forecaster, device)
+    _mention(forecaster, machine.device)
     print(json.dumps(result.to_json(leads=steps is not None), indent=2) if as_json else result)
     if report:
         print(f"wrote {write_report(result, report, forecaster, overwrite)}", file=sys.stderr)
@@ -107,23 +95,16 @@ def evaluate(
 def predict(
     run: options.Run,
     files: options.Files,
-    out: Annotated[Path, Option(metavar="FILE", help="The netCDF file to write.")],
-    steps: Annotated[int, Option(metavar="N", help="Steps of one lead each.")] = 1,
-    start: options.Start = None,
-    until: options.Until = None,
+    selection: options.Selection,
+    machine: options.Machine,
+    out: options.Netcdf,
+    steps: options.Steps = 1,
     overwrite: options.Overwrite = False,
-    level: options.Levels = None,
-    member: options.Member = None,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    memory: options.Memory = None,
 ) -> None:
     """Write a forecast from every frame."""
-    options.set_limits(threads, memory)
-    forecaster = _load(run, device)
-    selection = {"start": start, "until": until, "level": level or None, "member": member}
-    forecaster.predict(files, steps=steps, out=out, overwrite=overwrite, **selection)
-    _mention(forecaster, device)
+    forecaster = _load(run, machine.device)
+    forecaster.predict(files, steps=steps, out=out, overwrite=overwrite, **vars(selection))
+    _mention(forecaster, machine.device)
     print(f"wrote {out}")
 
 
@@ -160,12 +141,13 @@ def _parameter(name: str, rule: Rule) -> inspect.Parameter:
     text = rule.help + f" [default: {shown}]" * (shown not in (None, ()) and rule.kind is not bool)
     kind: Any = list[str] if rule.repeats else rule.kind
     annotation = Annotated[kind | None, Option(flags, metavar=rule.metavar or None, help=text)]
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    return inspect.Parameter(name, kind, default=None, annotation=annotation)
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
 
 
 # Every setting is an option of `train`, between its required arguments and the rest.
 _files, _out, *_rest, _ = inspect.signature(train).parameters.values()
-_all = [_files, _out, *(_parameter(name, rule) for name, rule in RULES.items()), *_rest]
-train.__signature__ = inspect.Signature(_all)  # type: ignore[attr-defined]
-train.__annotations__ = {parameter.name: parameter.annotation for parameter in _all}
+options.set_parameters(train, [_files, _out, *map(_parameter, RULES, RULES.values()), *_rest])
+
+COMMANDS = (train, evaluate, predict)

@@ -18,6 +18,7 @@ from so3gpu.spectrum import lmax_of, real_part
 EARTH_RADIUS = 6371220.0
 """The default radius, in metres."""
 
+_ROTATIONAL = ("vorticity", "stream_function")
 _WIND_STANDARD_NAMES = {
     "vorticity": "atmosphere_relative_vorticity",
     "divergence": "divergence_of_wind",
@@ -48,28 +49,35 @@ def vorticity(
     >>> round(float(vorticity(u, v, radius=1).sel(lat=90, lon=0)), 12)
     2.0
     """
-    return _scalar_of_flow("vorticity", u, v, radius, lmax, power=1, imaginary=True)
+    return _scalars_of_flow(["vorticity"], u, v, radius, lmax, power=1)[0]
 
 
 def divergence(
     u: xr.DataArray, v: xr.DataArray, radius: float = EARTH_RADIUS, lmax: int | None = None
 ) -> xr.DataArray:
     """Horizontal divergence. The parameters are those of :func:`vorticity`."""
-    return _scalar_of_flow("divergence", u, v, radius, lmax, power=1, imaginary=False)
+    return _scalars_of_flow(["divergence"], u, v, radius, lmax, power=1)[0]
 
 
 def stream_function(
     u: xr.DataArray, v: xr.DataArray, radius: float = EARTH_RADIUS, lmax: int | None = None
 ) -> xr.DataArray:
     """The field of zero mean whose Laplacian is the vorticity."""
-    return _scalar_of_flow("stream_function", u, v, radius, lmax, power=-1, imaginary=True)
+    return _scalars_of_flow(["stream_function"], u, v, radius, lmax, power=-1)[0]
 
 
 def velocity_potential(
     u: xr.DataArray, v: xr.DataArray, radius: float = EARTH_RADIUS, lmax: int | None = None
 ) -> xr.DataArray:
     """The field of zero mean whose gradient is the divergent part of the flow."""
-    return _scalar_of_flow("velocity_potential", u, v, radius, lmax, power=-1, imaginary=False)
+    return _scalars_of_flow(["velocity_potential"], u, v, radius, lmax, power=-1)[0]
+
+
+def potentials(
+    u: xr.DataArray, v: xr.DataArray, radius: float = EARTH_RADIUS, lmax: int | None = None
+) -> list[xr.DataArray]:
+    """The stream function and the velocity potential, for the cost of one of them."""
+    return _scalars_of_flow(["stream_function", "velocity_potential"], u, v, radius, lmax, power=-1)
 
 
 def gradient(
@@ -102,25 +110,23 @@ def helmholtz(u: xr.DataArray, v: xr.DataArray, lmax: int | None = None) -> xr.D
     return xr.Dataset({name: flow.named(part, name, flow.units) for name, part in parts})
 
 
-def _scalar_of_flow(
-    name: str,
-    u: xr.DataArray,
-    v: xr.DataArray,
-    radius: float,
-    lmax: int | None,
-    power: int,
-    imaginary: bool,
-) -> xr.DataArray:
-    """A part of ``power (lam / radius)^power c``, which covers both lines of the formula."""
+def _scalars_of_flow(
+    names: list[str], u: xr.DataArray, v: xr.DataArray, radius: float, lmax: int | None, power: int
+) -> list[xr.DataArray]:
+    """Parts of ``power (lam / radius)^power c``, which covers both lines of the formula."""
     _check_radius(radius)
     flow = Labelled(u, v, lmax=lmax)
     size, units = times_metres(flow.units, -power)
-    factor, part = size * power / radius**power, np.imag if imaginary else np.real
-    (result,) = flow.maps(lambda c: [part(flow.to_scalars(_scaled(c, factor, power)))])
-    result = flow.named(result, name, units)
+
+    def parts(c: np.ndarray) -> list[np.ndarray]:
+        values = flow.to_scalars(_scaled(c, size * power / radius**power, power))
+        return [values.imag if name in _ROTATIONAL else values.real for name in names]
+
+    results = [flow.named(*pair, units) for pair in zip(flow.maps(parts), names, strict=True)]
     if flow.units and quantity(str(u.name), u.attrs, is_component=True) == "wind":
-        result.attrs["standard_name"] = _WIND_STANDARD_NAMES[name]
-    return result
+        for name, result in zip(names, results, strict=True):
+            result.attrs["standard_name"] = _WIND_STANDARD_NAMES[name]
+    return results
 
 
 def _scaled(c: np.ndarray, factor: float, power: int) -> np.ndarray:
