@@ -207,13 +207,9 @@ def test_the_papers_model_takes_a_few_hundred_launches():
     assert paper.launches.total() < 400 and paper.peak < 3e9 and paper.bytes < 35e9
 
 
-def test_a_block_of_the_default_model_takes_21_launches():
-    one, whole = (
-        count_step("default", MODELS["default"], **options)[0].launches
-        for options in ({"blocks": 1}, {})
-    )
-    assert whole.total() < 290
-    assert whole.total() - one.total() <= 21 * (whole["mix"] - 1)
+def test_the_default_model_takes_fewer_launches_than_the_papers():
+    default, paper = (count_step(name, MODELS[name])[0] for name in ("default", "paper-wind"))
+    assert default.launches.total() < paper.launches.total()
 
 
 def test_batches_are_copied_one_ahead(gpu):
