@@ -37,6 +37,7 @@ def demo(
 
     print(f"\nLearning the wind 24h ahead, from the frames before {split}", flush=True)
     how: dict = {"lmax": _LMAX, "blocks": 3, "channels": 8, "epochs": epochs, "batch_size": 2}
+    how["learning_rate"] = 0.04  # So short a run validates better with larger steps.
     run = train(
         series, input="wind", lead="24h", until=split, seed=seed, device=machine.device, **how
     )
