@@ -35,7 +35,7 @@ def _valid_range(variable: xr.Variable) -> tuple[float, float]:
     """In unpacked values. CF states it in packed integers, and NCEP in unpacked floats."""
     attrs, encoding = variable.attrs, variable.encoding
     ends = [attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf)]
-    if np.size(attrs.get("valid_range")) == 2:
+    if np.size(attrs.get("valid_range", ())) == 2:
         ends = list(attrs["valid_range"])
     for side, end in enumerate(map(np.asarray, ends)):
         if end.size != 1 or end.dtype.kind not in "iuf":

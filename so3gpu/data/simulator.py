@@ -95,7 +95,7 @@ class ShallowWater:
     def balanced_height(self, wind: np.ndarray) -> np.ndarray:
         """The height on ``grid`` whose slope holds this wind against the Coriolis force."""
         potential = self._wavelength * real_part(1j * self.vectors.analysis(self.coriolis * wind))
-        return self.depth + self.scalars.synthesis(potential).real / GRAVITY
+        return self.depth + self.scalars.synthesis(potential, real=True) / GRAVITY
 
     def run(self, state: np.ndarray, interval: float) -> Iterator[np.ndarray]:
         """The states that follow this one, without end, every ``interval`` seconds."""
@@ -187,7 +187,10 @@ def simulate(
     for frame, state in zip(range(-_SPIN_UP_FRAMES, frames), states, strict=False):
         if frame >= 0:
             wind, height = water.spectra(state)
-            values[:, frame] = *to_vector(vectors.synthesis(wind)), scalars.synthesis(height).real
+            values[:, frame] = (
+                *to_vector(vectors.synthesis(wind)),
+                scalars.synthesis(height, real=True),
+            )
 
     time = np.datetime64("2026-01-01", "ns") + np.arange(frames) * np.timedelta64(FRAME_HOURS, "h")
     coords = {name: (name, getattr(grid, name), attrs) for name, attrs in COORDINATE_ATTRS.items()}
@@ -218,7 +221,7 @@ def _stormy_planet(lmax: int) -> ShallowWater:
 
     peaks = _point(*np.transpose(_MOUNTAINS))
     ground = 1500 * np.exp(25 * (unit_vectors(water.grid) @ peaks.T - 1)).sum(axis=-1)
-    water.orography = water.scalars.synthesis(water.scalars.analysis(ground)).real
+    water.orography = water.scalars.synthesis(water.scalars.analysis(ground), real=True)
 
     # The zonal mean is held firmly and the eddies loosely; the finest scales are absorbed.
     l, m = np.ogrid[: lmax + 1, -lmax : lmax + 1]

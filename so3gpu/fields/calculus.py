@@ -119,8 +119,11 @@ def _scalars_of_flow(
     size, units = times_metres(flow.units, -power)
 
     def parts(c: np.ndarray) -> list[np.ndarray]:
-        values = flow.to_scalars(_scaled(c, size * power / radius**power, power))
-        return [values.imag if name in _ROTATIONAL else values.real for name in names]
+        c = _scaled(c, size * power / radius**power, power)
+        if names[1:]:
+            both = flow.to_scalars(c, real=False)
+            return [both.imag if name in _ROTATIONAL else both.real for name in names]
+        return [flow.to_scalars(-1j * c if names[0] in _ROTATIONAL else c)]
 
     results = [flow.named(*pair, units) for pair in zip(flow.maps(parts), names, strict=True)]
     if flow.units and quantity(str(u.name), u.attrs, is_component=True) == "wind":

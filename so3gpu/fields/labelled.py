@@ -63,13 +63,15 @@ class Labelled:
         attrs["long_name"] = name.replace("_", " ")
         return result.rename(name).assign_attrs(attrs | ({"units": units} if self.units else {}))
 
-    def to_scalars(self, c: np.ndarray, plane: Plane | None = None) -> np.ndarray:
-        """Complex values of spin-0 spectra, by default at the input's own points."""
-        return self._synthesis(c, 0, plane or self.plane)
+    def to_scalars(
+        self, c: np.ndarray, plane: Plane | None = None, real: bool = True
+    ) -> np.ndarray:
+        """Values of spin-0 spectra, or their real part, by default at the input's own points."""
+        return self._synthesis(c, 0, plane or self.plane, real)
 
     def to_vectors(self, c: np.ndarray, plane: Plane | None = None) -> tuple[np.ndarray, ...]:
         """East and north components of spin-1 spectra."""
-        return to_vector(self._synthesis(c, 1, plane or self.plane))
+        return to_vector(self._synthesis(c, 1, plane or self.plane, real=False))
 
     def maps(
         self, operation: Callable[[np.ndarray], Sequence[np.ndarray]], plane: Plane | None = None
@@ -130,8 +132,8 @@ class Labelled:
             components.append(convert_units(values, units_of(component), self.units, name))
         return from_vector(*components) if self.spin else components[0]
 
-    def _synthesis(self, c: np.ndarray, spin: int, plane: Plane) -> np.ndarray:
-        values = _transform(plane.grid, self.lmax, spin, self._precision.name).synthesis(c)
+    def _synthesis(self, c: np.ndarray, spin: int, plane: Plane, real: bool) -> np.ndarray:
+        values = _transform(plane.grid, self.lmax, spin, self._precision.name).synthesis(c, real)
         return (
             values if plane.columns.size == plane.all_longitudes.size else values[..., plane.seam]
         )

@@ -105,7 +105,7 @@ def _resample(
             results = source.maps(lambda c: source.to_vectors(change(c), target), target)
         else:
             _refuse_lone_component(source.first)
-            results = source.maps(lambda c: [source.to_scalars(change(c), target).real], target)
+            results = source.maps(lambda c: [source.to_scalars(change(c), target)], target)
         units = {"units": source.units} if source.units else {}
         return [
             result.rename(old.name).assign_attrs(portable_attrs(old.attrs) | units)

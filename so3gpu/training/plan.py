@@ -18,7 +18,7 @@ from so3gpu.data import (
     list_fields,
     meanings,
     missing_mask,
-    open_fields,
+    open_all,
     parse_duration,
 )
 from so3gpu.data.opening import at_times_of
@@ -73,7 +73,7 @@ class Plan:
         self.masks = np.stack([missing_mask(seen, field) for field in self.fields])
         self.statics = list[Static]()
         for source in static:
-            with open_fields(source) as fixed:
+            with open_all(source) as fixed:
                 self.statics += self._read_statics(fixed)
         self.model, self.blueprint = self._build(factory)
         options = {key: value for key, value in self.blueprint.items() if key not in _ENDS}
@@ -181,6 +181,11 @@ class Plan:
         statics = []
         ends = np.unique([0, dataset.sizes["time"] - 1])
         for field in list_fields(dataset):
+            if dataset[field.variables[0]].ndim > 3:
+                raise InputError(
+                    f"the static field {field.name} has several levels or members: "
+                    "choose among them first, with `so3gpu extract`"
+                )
             mask = missing_mask(dataset, field)
             values = read_masked(dataset, field, ends, mask)
             if not np.array_equal(values[0], values[-1]):

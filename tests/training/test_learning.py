@@ -310,3 +310,9 @@ def test_settings_may_be_pythons_own_objects():
 def test_a_model_that_is_no_factory_is_refused(model):
     with pytest.raises(InputError, match="takes a function that builds a layer"):
         so3gpu.train(series(), model=model, lmax=5, quiet=True)
+
+
+def test_a_static_field_with_levels_is_refused_with_a_remedy_that_works():
+    data = series()
+    with pytest.raises(InputError, match=r"several levels or members.*so3gpu extract"):
+        fit(data, static=data.t2m[0].expand_dims(level=[500, 850]))
