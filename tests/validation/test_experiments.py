@@ -75,7 +75,7 @@ def test_search_finds_the_best_rate_and_tries_the_cnn_without_mirrors(best, monk
         loss = abs(np.log(choice["learning_rate"] / best))
         return {"choice": choice, "validation_loss": loss, "settings": {"mirror": True}}
 
-    runs = Study(Path(), Effort(1, 1, ()), "cpu", print)
+    runs = Study(Path(), Effort(1, 1), "cpu", print)
     monkeypatch.setattr(runs, "_train", train)
     assert runs._search(None, "cnn")[-1]["choice"] == {"learning_rate": best, "mirror": False}
 

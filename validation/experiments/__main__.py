@@ -17,10 +17,10 @@ from validation.experiments import era5, figures, tables, timing
 from validation.experiments.study import MODELS, Effort, Record, Study
 from validation.experiments.tasks import TITLES, Source, Task, simulated, three_tasks
 
-# The degree of each task, and the effort.
-QUICK = (15, 15, 23), Effort(epochs=3, patience=3, shares=(1 / 3,), tune=False)
-USUAL = (47, 23, 31), Effort(epochs=10, patience=5, shares=(1 / 9, 1 / 3))
-PAPER = (179,) * 3, Effort(100, 20, tuple(years / 10 for years in range(1, 10)), loss="paper")
+# The degree of each task, the shares of the smaller training sets, and the effort.
+QUICK = (15, 15, 23), (1 / 3,), Effort(epochs=3, patience=3, tune=False)
+USUAL = (47, 23, 31), (1 / 9, 1 / 3), Effort(epochs=10, patience=5)
+PAPER = (179,) * 3, tuple(years / 10 for years in range(1, 10)), Effort(epochs=100, patience=20)
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 Option = typer.Option
@@ -48,13 +48,16 @@ def main(
     model: Annotated[
         list[str] | None, Option(help=f"Only {', '.join(MODELS)}. May repeat.")
     ] = None,
+    sizes: Annotated[
+        list[str] | None, Option(help="Try smaller training sets only on this task. May repeat.")
+    ] = None,
     lmax: Annotated[int | None, Option(min=1, help="The degree of every network.")] = None,
     epochs: Annotated[int | None, Option(min=1, help="The most epochs of a full run.")] = None,
     seed: Annotated[int, Option(min=0, help="Seed of weights and data order.")] = 0,
     device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = "cpu",
 ) -> None:
     """Train CNNs and our networks on the paper's three tasks, with and without rotations."""
-    degrees, effort = QUICK if quick else PAPER if paper else USUAL
+    degrees, shares, effort = QUICK if quick else PAPER if paper else USUAL
     effort = replace(effort, seed=seed, loss="paper" if paper else "area")
     if epochs:
         effort = replace(
@@ -62,6 +65,7 @@ def main(
         )
     try:
         names, chosen = _among(task, TITLES, "task"), _among(model, MODELS, "model")
+        smaller = dict.fromkeys(_among(sizes, TITLES, "task"), shares)
         backend = get_backend(device)
         if any(name.startswith("cnn") for name in chosen):
             require("torch", "torch")
@@ -86,17 +90,21 @@ def main(
         study = Study(out, effort, device, typer.echo)
         whole = not (quick or task or model or lmax)
         with backend.current():
-            typer.echo(run(study, [one for one in tasks if one.name in names], chosen, whole))
+            typer.echo(
+                run(study, [one for one in tasks if one.name in names], chosen, smaller, whole)
+            )
     except (InputError, OSError) as error:
         typer.echo(f"error: {error}", err=True)
         raise typer.Exit(1) from None
 
 
-def run(study: Study, tasks: Sequence[Task], models: Sequence[str], time_full_size: bool) -> str:
+def run(
+    study: Study, tasks: Sequence[Task], models: Sequence[str], shares: Record, time_full_size: bool
+) -> str:
     """Finish the study, write its results beside its runs, and return its tables."""
     for task in tasks:
         task.describe()  # A field that the data lacks is refused before any training.
-    found = {task.name: study.results(task, models) for task in tasks}
+    found = {task.name: study.results(task, models, shares.get(task.name, ())) for task in tasks}
     found = {name: task for name, task in found.items() if task["models"]}
     if not found:
         raise InputError("an autoencoder takes no static fields: choose the model cnn")
@@ -114,7 +122,8 @@ def run(study: Study, tasks: Sequence[Task], models: Sequence[str], time_full_si
     trained = {k: study.forecaster(runs["NR"]) for k, runs in found[first.name]["models"].items()}
     maps = figures.rotation_maps(first, trained, found[first.name]["units"])
     save(maps, study.folder / "rotation.png", overwrite=True)
-    save(figures.error_against_size(found), study.folder / "training_size.png", overwrite=True)
+    if curves := {name: task for name, task in found.items() if name in shares}:
+        save(figures.error_against_size(curves), study.folder / "training_size.png", overwrite=True)
     return report
 
 

@@ -41,15 +41,12 @@ class Effort:
     ----------
     patience
         Epochs without a better validation loss after which a run stops.
-    shares
-        The smaller training sets. One of share ``s`` gets ``1 / sqrt(s)`` times the epochs.
     tune
         Whether to search for the CNNs' learning rates.
     """
 
     epochs: int
     patience: int
-    shares: tuple[float, ...]
     batch_size: int = 2
     tune: bool = True
     loss: str = "area"
@@ -70,8 +67,11 @@ class Study:
     def __init__(self, folder: Path, effort: Effort, device: str, say: Callable[[str], None]):
         self.folder, self.effort, self.device, self.say = folder, effort, device, say
 
-    def results(self, task: Task, chosen: Sequence[str]) -> Record:
-        """For each model its runs ``NR`` and ``R``, its ``smaller`` ones and its ``search``."""
+    def results(self, task: Task, chosen: Sequence[str], shares: Sequence[float]) -> Record:
+        """For each model its runs ``NR`` and ``R``, its ``search``, and its ``smaller`` runs.
+
+        Those train on ``shares`` of the data, a share ``s`` for ``1 / sqrt(s)`` times the epochs.
+        """
         described = task.describe()
         plan = json.loads(json.dumps(described | vars(self.effort)))
         earlier = self.remember(f"{task.name}/plan", lambda: plan)
@@ -82,7 +82,9 @@ class Study:
             )
         # Static fields would be a way around an autoencoder's latent.
         names = [name for name in chosen if (task.name, name) != ("autoencoder", "cnn-static")]
-        return described | {"models": {name: self._model_results(task, name) for name in names}}
+        return described | {
+            "models": {name: self._model_results(task, name, shares) for name in names}
+        }
 
     def forecaster(self, record: Record) -> Forecaster:
         """The trained network of a run."""
@@ -98,11 +100,11 @@ class Study:
                 partial_file.write_text(text)
         return json.loads(path.read_text())
 
-    def _model_results(self, task: Task, model: str) -> Record:
+    def _model_results(self, task: Task, model: str, shares: Sequence[float]) -> Record:
         search = self._search(task, model) if model.startswith("cnn") else []
         best = min(search, key=_validation_loss)["choice"] if search else {}
         runs = [self._train(task, model, best, rotate=rotate) for rotate in (False, True)]
-        runs += [self._train(task, model, best, share=share) for share in self.effort.shares]
+        runs += [self._train(task, model, best, share=share) for share in shares]
         plain, turned, *smaller = (self._scored(task, run) for run in runs)
         # Timed afresh, so that the models of a resumed study are timed under the same conditions.
         network = self.forecaster(plain).model
