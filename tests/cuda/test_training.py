@@ -8,8 +8,16 @@ from so3gpu.data.simulator import simulate
 from so3gpu.training.cache import Cache
 from so3gpu.training.loop import Trainer
 
-SMALL = {"lmax": 5, "blocks": 2, "channels": 2, "epochs": 2, "dtype": "float64", "quiet": True}
-SMALL |= {"lead": "6h", "input": ["wind", "height"], "target": ["wind", "height"]}
+SMALL = {
+    "lmax": 5,
+    "blocks": 2,
+    "channels": 2,
+    "epochs": 2,
+    "dtype": "float64",
+    "quiet": True,
+    "batch_size": 2,
+}
+SMALL |= {"lead": "6h", "input": ["wind", "height"], "target": ["wind", "height"], "batch_size": 2}
 EVERYTHING = {"history": 2, "rollout": 2, "mirror": True, "rotate": True, "average": 0.9}
 EVERYTHING |= {"loss": "paper", "dropout": 0.1, "accumulate": 2, "weight_decay": 0.1}
 
