@@ -143,12 +143,9 @@ class SmoothingLayer(FilterLayer):
             backend.raise_spins(spins, self.spectra(dy, outputs, self.lmax, batch), d_smooth)
             # Rings cost an SO(3) grid a channel. They are recomputed unless a GPU had room to keep
             # them, and also in a second call, since the first uses them up.
-            slabs, dz, shares = (
-                kept.copy() or self._slabs(z, step, spare),
-                backend.empty_like(z),
-                [],
-            )
+            slabs = kept.copy() or self._slabs(z, step, spare)
             kept.clear()
+            dz, shares = backend.empty_like(z), []
             for part, rings, local in slabs:
                 shares.append(backend.activate_backward(lift, local, rings, _cut(d_smooth, part)))
                 backend.sum_rings(lift, rings, dz[part])

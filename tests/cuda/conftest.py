@@ -5,10 +5,6 @@ from so3gpu.backends import available_devices
 from .standin import kernels, module
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "gpu: runs on a real GPU, and skips without one")
-
-
 @pytest.fixture
 def ledger():
     """Stand-in devices, and the record of what they do."""

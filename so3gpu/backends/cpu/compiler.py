@@ -8,10 +8,9 @@ import ast
 import hashlib
 import inspect
 import math
-import re
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -24,20 +23,28 @@ from so3gpu.backends.cpu.simd import VECTOR, Code, Value
 
 _ARGUMENTS = 10
 _INT64 = ir.IntType(64)
+_HERE = Path(__file__).parent
+_SOURCES = b"".join(f.read_bytes() for f in [*sorted(_HERE.glob("*.py")), _HERE / "../formulas.py"])
+_DIGEST = hashlib.sha256(_SOURCES).hexdigest()
 
-loop: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
-"""Decorates the loops around the kernels."""
+
+def loop(function: Callable[..., Any], signature: str | None = None) -> Any:
+    """Compile a loop around the kernels."""
+    _name_for_cache(function, function.__name__, "")
+    return numba.njit(signature, nogil=True, cache=True, error_model="numpy")(function)
 
 
 def helper(signature: str) -> Any:
     """Like :func:`loop`, with one signature, or Numba compiles a copy for each constant."""
-    return numba.njit(signature, nogil=True, cache=True, error_model="numpy")
+    return partial(loop, signature=signature)
 
 
 @cache
 def kernel(emit: Callable[..., None], dtype: np.dtype, **variant: Any) -> int:
     """Address of the function that ``emit(code, *integers, **variant)`` describes."""
-    return _compile(repr((emit.__module__, emit.__name__, dtype.name, variant))).address
+    return _compile(
+        emit.__name__, repr((emit.__module__, emit.__name__, dtype.name, variant))
+    ).address
 
 
 def address(array: np.ndarray) -> int:
@@ -88,24 +95,22 @@ def _emit(typing: Any, recipe: Any, integers: Any) -> Any:
     return numba.void(recipe, integers), generate
 
 
-@cache
-def _sources() -> str:
-    """A comment that changes with the emitting code, of which Numba's cache knows nothing."""
-    here = Path(__file__).parent
-    files = [*sorted(here.glob("*.py")), here.parent / "formulas.py"]
-    return "#" + hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+def _name_for_cache(function: Callable[..., Any], name: str, variant: str) -> None:
+    """Give a function a cache file of its own for this variant and this state of the sources.
+
+    Numba watches only the file that defines a function, not the code that it calls or emits, and
+    processes that add variants to one cache file can overwrite each other's.
+    """
+    key = hashlib.sha256((variant + _DIGEST).encode()).hexdigest()[:12]
+    function.__qualname__ = f"{name}_{key}"
 
 
 @cache
-def _compile(variant: str) -> Any:
-    recipe = variant + _sources()
-
+def _compile(name: str, recipe: str) -> Any:
     def entry(
         a: int, b: int, c: int, d: int, e: int, f: int, g: int, h: int, i: int, j: int
     ) -> None:
         _emit(recipe, (a, b, c, d, e, f, g, h, i, j))
 
-    # A cache file of its own for each variant: processes that share one can overwrite each other.
-    name = re.findall(r"\w+", variant.split(",")[1])[0]
-    entry.__qualname__ = f"{name}_{hashlib.sha256(variant.encode()).hexdigest()[:12]}"
+    _name_for_cache(entry, name, recipe)
     return numba.cfunc(numba.void(*[numba.int64] * _ARGUMENTS), cache=True)(entry)
