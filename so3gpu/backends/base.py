@@ -34,6 +34,7 @@ Table: TypeAlias = Any
 """A basis as a backend stores it. It has the attribute ``basis``."""
 Coefficients: TypeAlias = Any
 Rings: TypeAlias = Any
+Part: TypeAlias = tuple[slice, slice]
 Spins: TypeAlias = Sequence[tuple[Table, tuple[int, ...]]]
 """Tables of one column on one grid, each with its channels. Every channel has one table."""
 
@@ -140,9 +141,7 @@ class Backend(ABC):
             table = self._tables[basis] = self.build_table(basis)
         return table
 
-    def slabs(
-        self, basis: Basis, samples: int, channels: int, spare: int
-    ) -> Iterator[tuple[slice, slice]]:
+    def slabs(self, basis: Basis, samples: int, channels: int, spare: int) -> Iterator[Part]:
         """Cut ``[sample, channel]`` into contiguous parts whose work fits in ``spare`` bytes."""
         fields = max(1, min(self.slab_fields(basis), spare // self.work_bytes(basis)))
         if fields >= channels:
@@ -154,6 +153,12 @@ class Backend(ABC):
         for sample in range(samples):
             for channel in range(0, channels, step):
                 yield slice(sample, sample + 1), slice(channel, min(channel + step, channels))
+
+    def map_slabs(
+        self, work: Callable[[Part], Any], basis: Basis, samples: int, channels: int, spare: int
+    ) -> list:
+        """``work`` of each slab, listed in order. Several slabs may be worked on at once."""
+        return [work(part) for part in self.slabs(basis, samples, channels, spare)]
 
     def slab_fields(self, basis: Basis) -> int:
         """The number of fields at which this device works best."""

@@ -1,12 +1,13 @@
 """The paper's layer: convolve onto SO(3), activate there, and smooth back onto the sphere."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from so3gpu.backends.base import Coefficients, Pointwise, Rings, Spins, Table
+from so3gpu.backends.base import Coefficients, Part, Pointwise, Rings, Spins, Table
 from so3gpu.backends.formulas import ACTIVATIONS, DROPOUT_LEVELS
 from so3gpu.errors import InputError
 from so3gpu.layers.base import Backward, Footprint, check_rate
@@ -19,8 +20,6 @@ from so3gpu.wigner import Basis
 
 # At a small order more values of gamma cost little, and they cut the activation's aliasing.
 LEAST_GAMMA = 16
-
-Part = tuple[slice, slice]
 
 
 def check_activation(name: str) -> str:
@@ -131,24 +130,31 @@ class SmoothingLayer(FilterLayer):
             scale = ((energy * self._norm_weights).sum(axis=1, keepdims=True) + EPSILON) ** -0.5
         step = self._pointwise(batch, scale, training)
         smooth = backend.rings(spins[0][0], batch, outputs, reuse="smooth")
-        keep, kept = training and backend.kept_bytes(self._basis, batch * outputs), []
-        for part, rings, local in self._slabs(z, step, spare):
+        keep = training and backend.kept_bytes(self._basis, batch * outputs)
+
+        def activate(part: Part, rings: Rings, local: Pointwise) -> tuple | None:
             backend.activate(lift, local, rings, _cut(smooth, part))
-            if keep:
-                kept.append((part, rings, replace(local, resumed=True)))
+            return (part, rings, replace(local, resumed=True)) if keep else None
+
+        kept = list(filter(None, self._in_slabs(activate, z, step, spare)))
         y = backend.lower_spins(spins, smooth)
 
         def backward(dy: Array) -> Array:
             d_smooth = backend.rings(spins[0][0], batch, outputs, reuse="smooth")
             backend.raise_spins(spins, self.spectra(dy, outputs, self.lmax, batch), d_smooth)
+            dz = backend.empty_like(z)
+
+            def take_back(part: Part, rings: Rings, local: Pointwise) -> tuple[Array, Array]:
+                share = backend.activate_backward(lift, local, rings, _cut(d_smooth, part))
+                backend.sum_rings(lift, rings, dz[part])
+                return share
+
             # Rings cost an SO(3) grid a channel. They are recomputed unless a GPU had room to keep
             # them, and also in a second call, since the first uses them up.
-            slabs = kept.copy() or self._slabs(z, step, spare)
+            shares = [take_back(*slab) for slab in kept] or self._in_slabs(
+                take_back, z, step, spare
+            )
             kept.clear()
-            dz, shares = backend.empty_like(z), []
-            for part, rings, local in slabs:
-                shares.append(backend.activate_backward(lift, local, rings, _cut(d_smooth, part)))
-                backend.sum_rings(lift, rings, dz[part])
             d_gain, d_offset = (self._join(pieces) for pieces in zip(*shares, strict=True))
             d_energy = None
             if scale is not None:
@@ -211,23 +217,27 @@ class SmoothingLayer(FilterLayer):
             first_field=self._first_sample * len(self.out_spins),
         )
 
-    def _slabs(
-        self, z: Coefficients, step: Pointwise, spare: int
-    ) -> Iterator[tuple[Part, Rings, Pointwise]]:
-        """Each slab's place, its rings summed from ``z``, and its share of ``step``."""
+    def _in_slabs(
+        self, task: Callable[..., Any], z: Coefficients, step: Pointwise, spare: int
+    ) -> list:
+        """``task`` of each slab's place, its rings summed from ``z``, and its share of ``step``."""
         backend, lift, (batch, outputs) = self.backend, self._tables[0], step.gain.shape
-        spare += backend.work_bytes(self._basis)
-        for samples, channels in backend.slabs(self._basis, batch, outputs, spare):
+
+        def work(part: Part) -> Any:
+            samples, channels = part
             local = replace(
                 step,
-                gain=step.gain[samples, channels],
+                gain=step.gain[part],
                 offset=step.offset[channels],
                 phases=step.phases[channels],
                 first_field=step.first_field + samples.start * outputs + channels.start,
             )
             rings = backend.rings(lift, len(local.gain), len(local.offset), reuse="slab")
-            backend.sum_degrees(lift, z[samples, channels], rings)
-            yield (samples, channels), rings, local
+            backend.sum_degrees(lift, z[part], rings)
+            return task(part, rings, local)
+
+        spare += backend.work_bytes(self._basis)
+        return backend.map_slabs(work, self._basis, batch, outputs, spare)
 
 
 def _cut(rings: Rings, part: Part) -> Rings:

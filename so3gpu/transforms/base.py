@@ -1,11 +1,11 @@
 """The four operations that every transform has, from one expansion and its adjoint."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 from so3gpu.backends import get_backend, on_device
-from so3gpu.backends.base import Rings, Table
+from so3gpu.backends.base import Part, Rings, Table
 from so3gpu.limits import check_memory
 from so3gpu.spectrum import Array
 from so3gpu.wigner import Basis
@@ -63,9 +63,12 @@ class Transform:
         )
         sum_waves = backend.rings_to_real if real else backend.rings_to_values
         c = self._turn(backend.asarray(c, backend.complex), adjoint=False)
-        for table, rings, c_part, values_part in self._slabs(c, values, dual, spare):
-            backend.sum_degrees(table, c_part, rings)
-            sum_waves(table, rings, values_part)
+
+        def expand(table: Table, rings: Rings, c: Array, values: Array) -> None:
+            backend.sum_degrees(table, c, rings)
+            sum_waves(table, rings, values)
+
+        self._in_slabs(expand, c, values, dual, spare)
         return values
 
     @on_device
@@ -75,27 +78,33 @@ class Transform:
         batch = values.shape[: -len(self.value_shape)]
         spare = self._spare_bytes(math.prod(batch), dual)
         c = backend.xp.zeros(batch + self.spectrum_shape, backend.complex)
-        for table, rings, c_part, values_part in self._slabs(c, values, dual, spare):
-            backend.values_to_rings(table, values_part, rings)
-            backend.sum_rings(table, rings, c_part)
+
+        def project(table: Table, rings: Rings, c: Array, values: Array) -> None:
+            backend.values_to_rings(table, values, rings)
+            backend.sum_rings(table, rings, c)
+
+        self._in_slabs(project, c, values, dual, spare)
         return self._turn(c, adjoint=True)
 
     def _turn(self, c: Array, adjoint: bool) -> Array:
         """Account for a grid whose longitudes miss the prime meridian."""
         return c
 
-    def _slabs(
-        self, c: Array, values: Array, dual: bool, spare: int
-    ) -> Iterator[tuple[Table, Rings, Array, Array]]:
+    def _in_slabs(
+        self, step: Callable[..., None], c: Array, values: Array, dual: bool, spare: int
+    ) -> None:
         basis, fields = self._basis, c.size // math.prod(self.spectrum_shape)
         if dual not in self._tables:
             self._tables[dual] = self.backend.table(replace(basis, dual=dual))
         table = self._tables[dual]
         c = c.reshape(1, fields, self.lmax + 1, 2 * self.lmax + 1, len(basis.columns))
         values = values.reshape(1, fields, *basis.grid.shape, basis.n_gamma)
-        for part in self.backend.slabs(basis, min(fields, 1), fields, spare):
+
+        def work(part: Part) -> None:
             rings = self.backend.rings(table, 1, c[part].shape[1], reuse="slab")
-            yield table, rings, c[part], values[part]
+            step(table, rings, c[part], values[part])
+
+        self.backend.map_slabs(work, basis, min(fields, 1), fields, spare)
 
     def _spare_bytes(self, fields: int, dual: bool) -> int:
         """What the budget leaves for slabs. A job that leaves no room for one is refused."""

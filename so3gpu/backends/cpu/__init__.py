@@ -1,12 +1,14 @@
 """The CPU backend: NumPy arrays, and Numba kernels whose vector lanes are rings."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from so3gpu import limits
-from so3gpu.backends.base import Backend, Coefficients, Pointwise
+from so3gpu.backends.base import Backend, Coefficients, Part, Pointwise
 from so3gpu.backends.cpu import activation, degrees, mixing, planes, tables, threads
 from so3gpu.backends.cpu.compiler import aligned
 from so3gpu.backends.cpu.degrees import Layout
@@ -16,7 +18,9 @@ from so3gpu.wigner import Basis
 
 Channels = tuple[int, ...] | None
 
-_LARGEST_SLAB = 1 << 29
+_CACHE, _LARGEST_SLAB = 1 << 21, 1 << 29
+# With more threads, the Python between a slab's loops would keep them waiting for each other.
+_MOST_SLAB_THREADS = 4
 
 
 class CpuBackend(Backend):
@@ -27,12 +31,25 @@ class CpuBackend(Backend):
 
     @property
     def slab_bytes(self) -> int:
-        return limits.threads() << 21
+        return limits.threads() * _CACHE
 
     def slab_fields(self, basis: Basis) -> int:
         # Rings that fit the cache, or else enough fields to use whole cache lines of coefficients.
         rings = self.rings_bytes(basis)
         return max(self.slab_bytes // rings, min(8, _LARGEST_SLAB // rings))
+
+    def map_slabs(
+        self, work: Callable[[Part], Any], basis: Basis, samples: int, channels: int, spare: int
+    ) -> list:
+        # Small slabs go whole to one thread each: their rings then stay in that core's cache, and
+        # no thread waits for another between the steps.
+        count, rings = limits.threads(), self.rings_bytes(basis)
+        size = max(_CACHE // rings, 8) * rings
+        if 1 < count <= _MOST_SLAB_THREADS and size <= min(spare // count, 16 * _CACHE):
+            parts = list(self.slabs(basis, samples, channels, size))
+            if len(parts) % count == 0 or len(parts) > 2 * count:
+                return threads.each(work, parts)
+        return super().map_slabs(work, basis, samples, channels, spare)
 
     def table_bytes(self, basis: Basis) -> int:
         return basis.size // basis.grid.n_rings * tables.count_blocks(basis, self.real) * VECTOR

@@ -6,8 +6,9 @@ took what. Idle threads sleep, so the pool shares cores well with other processe
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import Any
 
@@ -39,11 +40,11 @@ def run(function: Callable[..., Any], work: float, scratch: int, *arguments: Any
     def share() -> None:
         function(counter, workspace("scratch", scratch), *arguments)
 
-    if work < 2 * _WORK_PER_THREAD:
+    if work < 2 * _WORK_PER_THREAD or getattr(_local, "alone", False):
         return share()
     available = limits.threads()
     helpers = min(available, int(work // _WORK_PER_THREAD)) - 1
-    started = [_pool(available - 1).submit(share) for _ in range(helpers)]
+    started = [_pool(available - 1).submit(copy_context().run, share) for _ in range(helpers)]
     try:
         share()
     finally:
@@ -51,6 +52,22 @@ def run(function: Callable[..., Any], work: float, scratch: int, *arguments: Any
         for helper in started:
             if not helper.cancel():
                 helper.result()
+
+
+def each(function: Callable[[Any], Any], items: Sequence[Any]) -> list:
+    """``function`` of each item, on all threads. The loops that it runs stay on its thread."""
+    results: list = [None] * len(items)
+
+    def take(counter: np.ndarray, _: np.ndarray) -> None:
+        _local.alone = True
+        try:
+            while (k := draw(counter)) < len(items):
+                results[k] = function(items[k])
+        finally:
+            _local.alone = False
+
+    run(take, len(items) * _WORK_PER_THREAD, 0)
+    return results
 
 
 @intrinsic
