@@ -69,6 +69,19 @@ class Pointwise:
     resumed: bool = False
 
 
+class ArrayMath:
+    """The functions that an activation's formula needs, on a backend's arrays."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.xp, self.real, self.sqrt = backend.xp, backend.real.type, backend.xp.sqrt
+
+    def sigmoid(self, x: Array) -> Array:
+        return 0.5 + 0.5 * self.xp.tanh(0.5 * x)
+
+    def where(self, condition: Array, yes: float, no: float) -> Array:
+        return self.xp.where(condition, self.real(yes), self.real(no))
+
+
 class Backend(ABC):
     """A device and a precision.
 
@@ -139,6 +152,10 @@ class Backend(ABC):
         table = self._tables.get(basis)
         if table is None:
             table = self._tables[basis] = self.build_table(basis)
+        return table
+
+    def for_real_values(self, table: Table) -> Table:
+        """A table that may spare work, for use only with real values or :meth:`rings_to_real`."""
         return table
 
     def slabs(self, basis: Basis, samples: int, channels: int, spare: int) -> Iterator[Part]:

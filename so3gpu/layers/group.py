@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from so3gpu.backends import Backend
+from so3gpu.backends.base import ArrayMath
 from so3gpu.backends.formulas import ACTIVATIONS
 from so3gpu.errors import InputError
 from so3gpu.layers.base import Backward, Footprint, Layer, check_spins
@@ -222,19 +223,6 @@ class Smooth(Lift):
             return self.backend.xp.where(self._scalars, real_part(c), c)
 
         return real_scalars(self._lower(x)), lambda dy: self._lift(real_scalars(dy), order)
-
-
-class ArrayMath:
-    """The functions that an activation's formula needs, on a backend's arrays."""
-
-    def __init__(self, backend: Backend) -> None:
-        self.xp, self.real, self.sqrt = backend.xp, backend.real.type, backend.xp.sqrt
-
-    def sigmoid(self, x: Array) -> Array:
-        return 0.5 + 0.5 * self.xp.tanh(0.5 * x)
-
-    def where(self, condition: Array, yes: float, no: float) -> Array:
-        return self.xp.where(condition, self.real(yes), self.real(no))
 
 
 def check_channels(count: int) -> int:

@@ -97,6 +97,8 @@ class Transform:
         if dual not in self._tables:
             self._tables[dual] = self.backend.table(replace(basis, dual=dual))
         table = self._tables[dual]
+        if values.dtype == self.backend.real:
+            table = self.backend.for_real_values(table)
         c = c.reshape(1, fields, self.lmax + 1, 2 * self.lmax + 1, len(basis.columns))
         values = values.reshape(1, fields, *basis.grid.shape, basis.n_gamma)
 

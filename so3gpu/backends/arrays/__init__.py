@@ -5,7 +5,6 @@ It is the test oracle of the fused kernels on both devices, and the base of the 
 
 import math
 from collections.abc import Iterator
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from so3gpu.backends import formulas
 from so3gpu.backends.arrays import tables
 from so3gpu.backends.arrays.tables import Table
-from so3gpu.backends.base import Backend, Coefficients, Pointwise
+from so3gpu.backends.base import ArrayMath, Backend, Coefficients, Pointwise
 from so3gpu.backends.base import Table as AnyTable
 from so3gpu.spectrum import Array, parity
 from so3gpu.wigner import Basis
@@ -225,11 +224,7 @@ class ArrayBackend(Backend):
             self.xp,
             step.gain[..., None, None, None] * z + step.offset[:, None, None, None],
         )
-        functions = SimpleNamespace(
-            sqrt=xp.sqrt,
-            where=xp.where,
-            sigmoid=lambda x: 1 / (1 + xp.exp(-xp.maximum(x, -80))),
-        )
+        functions = ArrayMath(self)
         activation, result = formulas.ACTIVATIONS[step.activation], xp.empty_like(z)
         real, imag = (activation(x, functions)[slope] for x in (affine.real, affine.imag))
         if step.threshold:

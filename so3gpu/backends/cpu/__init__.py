@@ -69,6 +69,9 @@ class CpuBackend(Backend):
     def build_table(self, basis: Basis) -> Table:
         return tables.build(basis, self.real)
 
+    def for_real_values(self, table: Table) -> Table:
+        return table.half if table.basis.columns == range(1) else table
+
     def matmul(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         if a.ndim == b.ndim == 2:
             with threads.serial_blas():

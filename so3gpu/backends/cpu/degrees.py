@@ -68,7 +68,7 @@ def contract(
         _tiles,
         len(table.data) * table.images.shape[1] * max(len(fields), 4),
         (basis.lmax + 3) * VECTOR,
-        _kernels(table.data.dtype, adjoint, layout is c, table.images.shape[1] * len(fields)),
+        _kernels(table, adjoint, layout is c, table.images.shape[1] * len(fields)),
         adjoint,
         (
             address(table.data),
@@ -85,12 +85,12 @@ def contract(
     )
 
 
-def _kernels(dtype: np.dtype, adjoint: bool, packed: bool, columns: int) -> tuple[int, int]:
-    lanes = VECTOR // dtype.itemsize
+def _kernels(table: Table, adjoint: bool, packed: bool, columns: int) -> tuple[int, int]:
+    dtype, lanes = table.data.dtype, table.data.shape[1]
     # A single field fills only part of a tile.
     width = lanes // 2 if 4 * columns <= lanes and not adjoint else lanes
     product = project_tile if adjoint else expand_tile
-    return kernel(move_run, dtype, outward=adjoint, packed=packed), kernel(
+    return kernel(move_run, dtype, outward=adjoint, packed=packed, halved=table.halved), kernel(
         product, dtype, columns=width
     )
 
@@ -192,11 +192,13 @@ def move_run(
     stop: Value,
     outward: bool,
     packed: bool,
+    halved: bool,
 ) -> None:
     """Copy neighbouring coefficients of every degree into a tile, or out of it, with their sign.
 
     Each degree is another cache line, in no pattern that the processor foresees, so the lines
-    of the next pair are requested on the way.
+    of the next pair are requested on the way. In ``halved`` rings a column also stands for the
+    coefficient's twin at ``-m``.
     """
     m, n, sign, mirrored = (code.index(image, k) for k in range(4))
     next_m, next_n = (code.index(next_image, k) for k in range(2))
@@ -212,7 +214,8 @@ def move_run(
         places(0),
         code.index(strides, code.minimum(stop - 1, 1) * 4) - code.index(strides, 0),
     )
-    mask = code.first_lanes(length * 2)
+    mask, across = code.first_lanes(length * 2), code.index(strides, 2) * -2
+    conjugate = code.convert(1 - (m & 1) * 2) * code.vector([1, -1] * (code.lanes // 2))
 
     def emit(single: bool) -> None:
         with code.loop(lowest, stop) as l:
@@ -220,7 +223,15 @@ def move_run(
             code.prefetch(ahead)
             row = tile + (l - lowest) * VECTOR
             source, target = (row, place) if outward else (place, row)
-            if single:
+            if single and halved:
+                twin, value = place + m * across, code.load_pair(source)
+                code.prefetch(ahead + next_m * across)
+                if outward:
+                    code.store_pair(twin, value * conjugate)
+                else:
+                    value += code.load_pair(twin) * code.where(m > 0, conjugate, 0)
+                code.store_pair(target, value)
+            elif single:
                 code.store_pair(target, code.load_pair(source) * factor.value)
             else:
                 code.store(target, code.load(source, mask) * factor.value, mask)

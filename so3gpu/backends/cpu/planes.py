@@ -95,6 +95,7 @@ def exchange(table: Table, rings: np.ndarray, values: np.ndarray, adjoint: bool)
         scratch_bytes(basis),
         kernel(transpose_points, real, adjoint=adjoint, real=values.dtype == real),
         adjoint,
+        table.halved,
         shape_of(basis, real),
         alpha.passes,
         gamma.passes,
@@ -112,6 +113,7 @@ def _exchange(
     scratch: np.ndarray,
     transpose: int,
     adjoint: bool,
+    halved: bool,
     s: Shape,
     alpha: np.ndarray,
     gamma: np.ndarray,
@@ -122,7 +124,7 @@ def _exchange(
     values: tuple[int, int, int, int],
 ) -> None:
     (data, fields, n_rows, item), (blocks, lanes) = values, rows.shape
-    columns, waves = 2 * s.order + 1, (2 * s.lmax + 1) * POINT
+    columns, waves, kept = 2 * s.order + 1, (2 * s.lmax + 1) * POINT, s.lmax + 1
     plane = np.int64(scratch.ctypes.data)
     line = plane + columns * s.row
     starts = np.empty(lanes, np.int64)
@@ -139,7 +141,12 @@ def _exchange(
                 data + row * s.n_alpha * s.n_gamma * item if rows[block, lane] >= 0 else 0
             )
         for n in range(0 if adjoint else columns):
-            wrap(s, plane + n * s.row, s.n_alpha, source + n * waves, POINT, s.lmax, s.one)
+            if halved:
+                call(s.affine, plane, POINT, source + s.lmax * POINT, POINT, kept, s.one, s.zero)
+                rest = plane + kept * POINT
+                call(s.affine, rest, POINT, s.zero, 0, s.n_alpha - kept, s.one, s.zero)
+            else:
+                wrap(s, plane + n * s.row, s.n_alpha, source + n * waves, POINT, s.lmax, s.one)
             fft.transform(alpha, plane + n * s.row, adjoint)
         if s.n_gamma == 1:
             call(transpose, plane, alpha_places.ctypes.data, s.n_alpha, targets, 0)
@@ -155,7 +162,10 @@ def _exchange(
                 unwrap(s, line, s.n_gamma, first, s.row, s.order, s.one)
         for n in range(columns if adjoint else 0):
             fft.transform(alpha, plane + n * s.row, adjoint)
-            unwrap(s, plane + n * s.row, s.n_alpha, source + n * waves, POINT, s.lmax, s.one)
+            if halved:
+                call(s.affine, source + s.lmax * POINT, POINT, plane, POINT, kept, s.one, s.zero)
+            else:
+                unwrap(s, plane + n * s.row, s.n_alpha, source + n * waves, POINT, s.lmax, s.one)
 
 
 def transpose_points(

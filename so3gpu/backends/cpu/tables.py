@@ -1,6 +1,9 @@
 """Wigner tables for the CPU: ``[pair][block of rings][degree][lane]``."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -33,6 +36,8 @@ class Table:
         For each ``[pair, block]``, how many degrees from the lowest are too small to matter.
     images
         ``[pair, image, (m, n, sign, mirrored)]``.
+    halved
+        Whether rings hold only ``m >= 0``, each wave together with the conjugate of its negative.
     """
 
     basis: Basis
@@ -44,6 +49,14 @@ class Table:
     pairs: np.ndarray
     first: np.ndarray
     images: np.ndarray
+    halved: bool = False
+
+    @cached_property
+    def half(self) -> Table:
+        """For a real scalar field, in which the waves ``-m`` repeat the others."""
+        pairs, images = self.pairs.copy(), np.zeros_like(self.images[:, :1])
+        pairs[:, 2], images[:, 0, 0], images[:, 0, 2] = 1, pairs[:, 0], 1
+        return replace(self, pairs=pairs, images=images, halved=True)
 
 
 def count_blocks(basis: Basis, real: np.dtype) -> int:
