@@ -2,8 +2,8 @@
 
 import os
 import re
-from functools import cache
 
+from so3gpu import quotas
 from so3gpu.errors import InputError
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
@@ -26,9 +26,19 @@ def threads() -> int:
         return _chosen["threads"]
     if text := os.environ.get("SO3GPU_THREADS") or os.environ.get("OMP_NUM_THREADS"):
         return _parse_threads(text.split(",")[0])
+    return default_threads()
+
+
+def allowed_cores() -> list[int]:
+    """The cores on which this process may run."""
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        return list(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def default_threads() -> int:
+    """A thread for each allowed core, or as many as a quota on processor time can keep busy."""
+    return max(1, round(min(len(allowed_cores()), quotas.own().cores)))
 
 
 def set_memory_budget(size: int | str | None) -> None:
@@ -58,10 +68,11 @@ def check_memory(needed: int, budget: int, job: str, lower: str) -> None:
         )
 
 
-@cache
 def _host_memory() -> int:
     if hasattr(os, "sysconf"):
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        return int(
+            min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), quotas.own().memory)
+        )
     return 16 * 10**9  # Windows has no call for it in the standard library.
 
 

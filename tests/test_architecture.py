@@ -12,7 +12,7 @@ import so3gpu
 
 ROOT = Path(so3gpu.__file__).parents[1]
 ROWS = [
-    "errors atomic limits",
+    "errors atomic quotas limits",
     "grid spectrum wigner",
     "backends",
     "transforms",

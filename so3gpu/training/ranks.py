@@ -128,12 +128,11 @@ class Ranks:
 
     def _share_cores(self, node: Any) -> None:
         """Divide the cores among the ranks that may use them, unless the threads were chosen."""
-        count = os.cpu_count() or 1
-        cores = list(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(count))
+        cores = limits.allowed_cores()
         users = np.bincount(cores, minlength=self.largest(max(cores) + 1)[0])
         node.Allreduce(self._mpi.IN_PLACE, users)
-        if limits.threads() == len(cores):
-            limits.set_threads(max(1, len(cores) // int(users[cores].max())))
+        if limits.threads() == limits.default_threads():
+            limits.set_threads(max(1, limits.threads() // int(users[cores].max())))
 
 
 def available_gpus() -> list[str]:
