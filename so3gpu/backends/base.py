@@ -109,6 +109,14 @@ class Backend(ABC):
         """The array on this device, in its real or complex type, copied only if it must be."""
         return self.xp.asarray(array, self.dtype_of(array) if dtype is None else dtype)
 
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """A new array, for work that recurs at every step."""
+        return self.xp.empty(shape, dtype)
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """The same, set to zero."""
+        return self.xp.zeros(shape, dtype)
+
     def dtype_of(self, array: Any) -> np.dtype:
         """The type that an array has on this device."""
         return self.complex if np.iscomplexobj(array) else self.real
@@ -204,7 +212,7 @@ class Backend(ABC):
     def lower_spins(self, spins: Spins, rings: Rings) -> Array:
         """The adjoint of :meth:`raise_spins`, as new spectra."""
         lmax = spins[0][0].basis.lmax
-        spectra = self.xp.zeros((*rings.shape[:2], lmax + 1, 2 * lmax + 1), self.complex)
+        spectra = self.zeros((*rings.shape[:2], lmax + 1, 2 * lmax + 1), self.complex)
         for table, channels in spins:
             self.sum_rings(table, rings, spectra[..., None], channels)
         return spectra
@@ -227,8 +235,9 @@ class Backend(ABC):
 
     def add_leading(self, x: Array, update: Array) -> Array:
         """A copy of the complex ``x``, with ``update`` added to its first channels."""
-        y = x.copy()
-        y[:, : update.shape[1]] += update
+        y, width = self.empty(x.shape, x.dtype), update.shape[1]
+        self.xp.add(x[:, :width], update, out=y[:, :width])
+        y[:, width:] = x[:, width:]
         return y
 
     @property

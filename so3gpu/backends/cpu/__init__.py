@@ -10,8 +10,8 @@ import numpy as np
 from so3gpu import limits
 from so3gpu.backends.base import Backend, Coefficients, Part, Pointwise
 from so3gpu.backends.cpu import activation, degrees, mixing, planes, tables, threads
-from so3gpu.backends.cpu.compiler import aligned
 from so3gpu.backends.cpu.degrees import Layout
+from so3gpu.backends.cpu.memory import recycled, workspace
 from so3gpu.backends.cpu.simd import POINT, VECTOR
 from so3gpu.backends.cpu.tables import Table
 from so3gpu.wigner import Basis
@@ -32,6 +32,12 @@ class CpuBackend(Backend):
     @property
     def slab_bytes(self) -> int:
         return limits.threads() * _CACHE
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        return recycled(shape, dtype)
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        return recycled(shape, dtype, zeroed=True)
 
     def slab_fields(self, basis: Basis) -> int:
         # Rings that fit the cache, or else enough fields to use whole cache lines of coefficients.
@@ -77,7 +83,7 @@ class CpuBackend(Backend):
             with threads.serial_blas():
                 return a @ b
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        result = np.empty((*batch, a.shape[-2], b.shape[-1]), np.result_type(a, b))
+        result = recycled((*batch, a.shape[-2], b.shape[-1]), np.result_type(a, b))
         # The cut depends on the shapes alone, so the result is the same on any number of threads.
         views = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
         left, right, out = (x.swapaxes(0, int(np.argmax(batch))) for x in (*views, result))
@@ -97,8 +103,8 @@ class CpuBackend(Backend):
     ) -> np.ndarray:
         shape = (samples, channels, *self._rings_shape(table.basis))
         if reuse is None:
-            return aligned(shape, self.real)
-        room = threads.workspace(reuse, math.prod(shape) * self.real.itemsize)
+            return recycled(shape, self.real)
+        room = workspace(reuse, math.prod(shape) * self.real.itemsize)
         return room.view(self.real).reshape(shape)
 
     def sum_degrees(
@@ -138,7 +144,7 @@ class CpuBackend(Backend):
         return z, energy if measure else None
 
     def empty_like(self, z: Layout) -> Layout:
-        return replace(z, data=aligned(z.data.shape, self.complex))
+        return replace(z, data=recycled(z.data.shape, self.complex))
 
     def mix_backward(
         self,

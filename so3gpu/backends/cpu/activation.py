@@ -8,7 +8,8 @@ import numpy as np
 from so3gpu.backends import formulas
 from so3gpu.backends.base import Pointwise
 from so3gpu.backends.cpu import fft, planes, threads
-from so3gpu.backends.cpu.compiler import address, aligned, as_points, call, kernel, loop
+from so3gpu.backends.cpu.compiler import as_points, call, kernel, loop
+from so3gpu.backends.cpu.memory import address, aligned
 from so3gpu.backends.cpu.planes import Shape, unwrap, wrap
 from so3gpu.backends.cpu.simd import POINT, Code, Complex, Value
 from so3gpu.backends.cpu.tables import Table

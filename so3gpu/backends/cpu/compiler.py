@@ -7,7 +7,6 @@ activation and transform length, and a new variant costs only its own small kern
 import ast
 import hashlib
 import inspect
-import math
 import sys
 from collections.abc import Callable
 from functools import cache, partial
@@ -19,6 +18,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from so3gpu.backends.cpu.memory import aligned
 from so3gpu.backends.cpu.simd import VECTOR, Code, Value
 
 _ARGUMENTS = 10
@@ -45,19 +45,6 @@ def kernel(emit: Callable[..., None], dtype: np.dtype, **variant: Any) -> int:
     return _compile(
         emit.__name__, repr((emit.__module__, emit.__name__, dtype.name, variant))
     ).address
-
-
-def address(array: np.ndarray) -> int:
-    """Where an array's first element is."""
-    return array.ctypes.data
-
-
-def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An empty array that starts on a vector boundary, with slack for reading past its end."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + 3 * VECTOR, np.uint8)
-    start = -address(raw) % VECTOR
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def as_points(numbers: np.ndarray, real: np.dtype) -> np.ndarray:

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from so3gpu.backends.cpu import threads
-from so3gpu.backends.cpu.compiler import address, call, kernel, loop
+from so3gpu.backends.cpu.compiler import call, kernel, loop
+from so3gpu.backends.cpu.memory import address
 from so3gpu.backends.cpu.simd import POINT, VECTOR, Code, Value
 from so3gpu.backends.cpu.tables import Table
 from so3gpu.backends.cpu.threads import next_task
@@ -66,7 +67,7 @@ def contract(
     centre = address(rings) + m_step * basis.lmax - n_step * basis.columns.start
     threads.run(
         _tiles,
-        len(table.data) * table.images.shape[1] * max(len(fields), 4),
+        len(table.data) * table.images.shape[1] * max(len(fields), 4 if adjoint else 2),
         (basis.lmax + 3) * VECTOR,
         _kernels(table, adjoint, layout is c, table.images.shape[1] * len(fields)),
         adjoint,
@@ -88,7 +89,7 @@ def contract(
 def _kernels(table: Table, adjoint: bool, packed: bool, columns: int) -> tuple[int, int]:
     dtype, lanes = table.data.dtype, table.data.shape[1]
     # A single field fills only part of a tile.
-    width = lanes // 2 if 4 * columns <= lanes and not adjoint else lanes
+    width = lanes if adjoint else min(lanes, 2 << (columns - 1).bit_length())
     product = project_tile if adjoint else expand_tile
     return kernel(move_run, dtype, outward=adjoint, packed=packed, halved=table.halved), kernel(
         product, dtype, columns=width
@@ -234,6 +235,8 @@ def move_run(
             elif single:
                 code.store_pair(target, code.load_pair(source) * factor.value)
             else:
+                # A masked access waits for every line that the whole vector would touch.
+                code.prefetch(ahead + (VECTOR - 1))
                 code.store(target, code.load(source, mask) * factor.value, mask)
             factor.set(factor.value * turn)
 
@@ -258,22 +261,27 @@ def expand_tile(
     The first ``folded`` blocks also give their mirror images, from the even and odd degrees apart.
     """
 
-    def sums(block: Value, start: Value, step: int) -> list[Value]:
-        totals = code.sums(columns)
-        with code.loop(start, degrees, step) as l:
-            d = code.load(table + (block * degrees + l) * VECTOR)
-            for column, total in enumerate(totals):
-                total.add(d * code.broadcast(tile + l * VECTOR + column * code.item))
-        return [total.value for total in totals]
+    def sums(block: Value, start: Value, step: int, *offsets: int) -> list[list[Value]]:
+        chains = [code.sums(columns) for _ in offsets]
+        with code.loop(start + offsets[0], degrees, step) as first:
+            for offset, totals in zip(offsets, chains, strict=True):
+                with code.when((l := first + (offset - offsets[0])) < degrees):
+                    d = code.load(table + (block * degrees + l) * VECTOR)
+                    for column, total in enumerate(totals):
+                        total.add(d * code.broadcast(tile + l * VECTOR + column * code.item))
+        return [[total.value for total in totals] for totals in chains]
 
+    # A narrow tile has too few sums to hide a multiply-add's latency, unless it takes both at once.
+    passes = [(0, 1)] if columns < code.lanes else [(0,), (1,)]
     with code.loop(0, folded) as block:
-        even, odd = (sums(block, (code.index(skip, block) & -2) + k, 2) for k in (0, 1))
+        start = code.index(skip, block) & -2
+        even, odd = (chain for offsets in passes for chain in sums(block, start, 2, *offsets))
         for column in range(columns):
             north, south = (_slot(code, slots, column, b)[0] for b in (block, blocks - 1 - block))
             code.store(north, even[column] + odd[column])
             code.store(south, code.reverse(even[column] - odd[column]))
     with code.loop(folded, blocks - folded) as block:
-        for column, total in enumerate(sums(block, code.index(skip, block), 1)):
+        for column, total in enumerate(sums(block, code.index(skip, block), 1, 0)[0]):
             place, oriented = _slot(code, slots, column, block)
             code.store(place, oriented(total))
 

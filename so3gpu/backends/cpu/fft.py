@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from so3gpu.backends.cpu.compiler import address, call, helper, kernel
+from so3gpu.backends.cpu.compiler import call, helper, kernel
+from so3gpu.backends.cpu.memory import address
 from so3gpu.backends.cpu.simd import POINT, REGISTERS, Code, Complex, Value
 
 _LARGEST_UNROLLED = 13

@@ -10,8 +10,9 @@ import numba
 import numpy as np
 
 from so3gpu.backends.cpu import threads
-from so3gpu.backends.cpu.compiler import aligned, call, kernel, loop
+from so3gpu.backends.cpu.compiler import call, kernel, loop
 from so3gpu.backends.cpu.degrees import Layout
+from so3gpu.backends.cpu.memory import recycled
 from so3gpu.backends.cpu.simd import REGISTERS, VECTOR, Code, Value
 from so3gpu.backends.cpu.threads import next_task
 
@@ -39,7 +40,7 @@ def mix(
 ) -> tuple[Layout, np.ndarray]:
     batch, outputs, lmax, order = len(x), len(w), x.shape[2] - 1, w.shape[3] // 2
     starts, strides = _packing(batch, outputs, lmax, order, x.itemsize)
-    z = aligned((int(starts[-1]),), x.dtype)
+    z = recycled((int(starts[-1]),), x.dtype)
     energy = np.zeros((batch * measure, lmax + 1), signs.dtype)
     _run(_mix, x, w, signs, z, energy)
     return Layout(z, strides, x.itemsize, range(batch), range(outputs)), energy
@@ -54,7 +55,7 @@ def mix_backward(
     d_energy: np.ndarray,
     dw: np.ndarray,
 ) -> np.ndarray:
-    dx = np.empty_like(x)
+    dx = recycled(x.shape, x.dtype)
     _run(_mix_backward, x, w, signs, z.data, dz.data, d_energy, dw, dx)
     return dx
 

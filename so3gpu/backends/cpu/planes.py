@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from so3gpu.backends.cpu import fft, threads
-from so3gpu.backends.cpu.compiler import address, as_points, call, kernel, loop
+from so3gpu.backends.cpu.compiler import as_points, call, kernel, loop
+from so3gpu.backends.cpu.memory import address
 from so3gpu.backends.cpu.simd import POINT, VECTOR, Code, Complex, Value
 from so3gpu.backends.cpu.tables import Table
 from so3gpu.backends.cpu.threads import next_task

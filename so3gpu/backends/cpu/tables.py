@@ -9,7 +9,8 @@ import numpy as np
 
 from so3gpu import wigner
 from so3gpu.backends.cpu import threads
-from so3gpu.backends.cpu.compiler import aligned, as_points, loop
+from so3gpu.backends.cpu.compiler import as_points, loop
+from so3gpu.backends.cpu.memory import aligned
 from so3gpu.backends.cpu.simd import VECTOR
 from so3gpu.wigner import HEADROOM, Basis
 

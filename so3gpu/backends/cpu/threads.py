@@ -18,19 +18,12 @@ from numba.extending import intrinsic
 from threadpoolctl import ThreadpoolController
 
 from so3gpu import limits
-from so3gpu.backends.cpu.compiler import aligned, loop
+from so3gpu.backends.cpu.compiler import loop
+from so3gpu.backends.cpu.memory import workspace
 
 # Vector operations below which waking another thread costs more than it saves.
 _WORK_PER_THREAD = 200_000
 _local = threading.local()
-
-
-def workspace(name: str, size: int) -> np.ndarray:
-    """Bytes that this thread keeps under a name, since fresh pages are slow to touch."""
-    if name not in vars(_local) or vars(_local)[name].size < size:
-        vars(_local).pop(name, None)
-        vars(_local)[name] = aligned((size,), np.uint8)
-    return vars(_local)[name][:size]
 
 
 def run(function: Callable[..., Any], work: float, scratch: int, *arguments: Any) -> None:
