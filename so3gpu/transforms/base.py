@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
-from so3gpu.backends import get_backend, on_device
+from so3gpu.backends import backend_of, get_backend, on_device
 from so3gpu.backends.base import Part, Rings, Table
+from so3gpu.errors import InputError
 from so3gpu.limits import check_memory
 from so3gpu.spectrum import Array
 from so3gpu.wigner import Basis
@@ -13,6 +15,9 @@ from so3gpu.wigner import Basis
 
 class Transform:
     """Between values and coefficients. Leading axes are a batch, and adjoints are under Re<a, b>.
+
+    Each operation returns a new array, or fills ``out``: a contiguous array on the transform's
+    device, of the result's shape and type. That spares the cost of fresh memory in a long loop.
 
     Attributes
     ----------
@@ -36,31 +41,30 @@ class Transform:
         self._tables: dict[bool, Table] = {}
         self._spare_bytes(fields=1, dual=False)
 
-    def analysis(self, values: Array) -> Array:
+    def analysis(self, values: Array, *, out: Array | None = None) -> Array:
         """Coefficients of real or complex values: exact for a band-limited field."""
-        return self._project(values, dual=True)
+        return self._project(values, out, dual=True)
 
-    def synthesis(self, c: Array, real: bool = False) -> Array:
+    def synthesis(self, c: Array, real: bool = False, *, out: Array | None = None) -> Array:
         """Complex values of the coefficients, or with ``real`` their real part, which is faster."""
-        return self._expand(c, dual=False, real=real)
+        return self._expand(c, out, dual=False, real=real)
 
-    def adjoint_analysis(self, c: Array) -> Array:
+    def adjoint_analysis(self, c: Array, *, out: Array | None = None) -> Array:
         """The gradient of the values, from that of their coefficients."""
-        return self._expand(c, dual=True)
+        return self._expand(c, out, dual=True)
 
-    def adjoint_synthesis(self, values: Array) -> Array:
+    def adjoint_synthesis(self, values: Array, *, out: Array | None = None) -> Array:
         """The gradient of the coefficients, from that of their values."""
-        return self._project(values, dual=False)
+        return self._project(values, out, dual=False)
 
     @on_device
-    def _expand(self, c: Array, dual: bool, real: bool = False) -> Array:
+    def _expand(self, c: Array, out: Array | None, dual: bool, real: bool = False) -> Array:
         backend = self.backend
         c = backend.checked(c, ("...", *self.spectrum_shape), "coefficients")
         batch = c.shape[: -len(self.spectrum_shape)]
         spare = self._spare_bytes(math.prod(batch), dual)
-        values = backend.xp.empty(
-            batch + self.value_shape, backend.real if real else backend.complex
-        )
+        result = batch + self.value_shape, backend.real if real else backend.complex
+        values = backend.empty(*result) if out is None else self._checked_out(out, *result, c)
         sum_waves = backend.rings_to_real if real else backend.rings_to_values
         c = self._turn(backend.asarray(c, backend.complex), adjoint=False)
 
@@ -72,22 +76,41 @@ class Transform:
         return values
 
     @on_device
-    def _project(self, values: Array, dual: bool) -> Array:
+    def _project(self, values: Array, out: Array | None, dual: bool) -> Array:
         backend = self.backend
         values = backend.checked(values, ("...", *self.value_shape), "values")
         batch = values.shape[: -len(self.value_shape)]
         spare = self._spare_bytes(math.prod(batch), dual)
-        c = backend.xp.zeros(batch + self.spectrum_shape, backend.complex)
+        result = batch + self.spectrum_shape, backend.complex
+        c = backend.zeros(*result) if out is None else self._checked_out(out, *result, values)
 
         def project(table: Table, rings: Rings, c: Array, values: Array) -> None:
+            if out is not None:
+                c.fill(0)
             backend.values_to_rings(table, values, rings)
             backend.sum_rings(table, rings, c)
 
         self._in_slabs(project, c, values, dual, spare)
         return self._turn(c, adjoint=True)
 
+    def _checked_out(self, out: Any, shape: tuple[int, ...], dtype: Any, given: Array) -> Array:
+        xp = self.backend.xp
+        if not (
+            isinstance(out, xp.ndarray)
+            and backend_of(out).device == self.backend.device
+            and (out.shape, out.dtype, out.flags.c_contiguous) == (shape, dtype, True)
+            and getattr(out.flags, "writeable", True)
+        ):
+            raise InputError(
+                f"out must be a writable, contiguous {dtype} array on {self.backend.device} "
+                f"with the shape {list(shape)}"
+            )
+        if xp.may_share_memory(out, given):
+            raise InputError("out must not overlap the input")
+        return out
+
     def _turn(self, c: Array, adjoint: bool) -> Array:
-        """Account for a grid whose longitudes miss the prime meridian."""
+        """Account for a grid whose longitudes miss the prime meridian. The adjoint is in place."""
         return c
 
     def _in_slabs(

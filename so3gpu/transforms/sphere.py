@@ -68,4 +68,7 @@ class SphereTransform(Transform):
     def _turn(self, c: Array, adjoint: bool) -> Array:
         if self._phases is None:
             return c
-        return c * (self._phases.conj() if adjoint else self._phases)
+        if not adjoint:
+            return c * self._phases
+        c *= self._phases.conj()
+        return c

@@ -230,3 +230,39 @@ def test_real_synthesis_of_a_scalar_folds_about_the_equator(rings, fields):
     assert found.dtype == np.float32
     np.testing.assert_allclose(found, expected.real, atol=1e-5)
     np.testing.assert_allclose(sphere.analysis(expected), c, atol=1e-5)
+
+
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_out_receives_the_same_bits_whatever_it_held(transform, operation):
+    method, x = (
+        getattr(transform, operation),
+        noise((3, *getattr(transform, OPERATIONS[operation]))),
+    )
+    expected = method(x)
+    out = np.full_like(expected, np.nan)
+    assert method(x, out=out) is out
+    assert np.array_equal(out, expected)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda a: a[:2],
+        lambda a: a.astype(complex),
+        lambda a: a.real.copy(),
+        lambda a: a.tolist(),
+        lambda a: np.broadcast_to(a, a.shape),
+        np.asfortranarray,
+    ],
+)
+def test_an_unfit_out_is_refused(transform, spoil):
+    values = noise((3, *transform.value_shape))
+    with pytest.raises(InputError, match=r"contiguous complex64 array on cpu with the shape \[3, "):
+        transform.analysis(values, out=spoil(transform.analysis(values)))
+
+
+def test_out_may_not_overlap_the_input(transform):
+    values = noise(transform.value_shape).astype(np.complex64)
+    out = values.ravel()[: np.prod(transform.spectrum_shape)].reshape(transform.spectrum_shape)
+    with pytest.raises(InputError, match="overlap"):
+        transform.analysis(values, out=out)

@@ -98,7 +98,7 @@ def test_transforms_and_rotation(gpu):
         sphere = SphereTransform(grid, LMAX, spin=1, device=device)
         group = SO3Transform(LMAX, 1, device=device, oversample=1.5)
         values, signal = sphere.synthesis(X), group.adjoint_analysis(SIGNAL)
-        c = sphere.analysis(values[:, ::2].imag)
+        c = sphere.analysis(values[:, ::2].imag, out=sphere.analysis(values[:, :2]))
         turned = rotate(c, Rotation.random(2, rng=0))
         return values, signal, c, turned, group.adjoint_synthesis(signal), sphere.synthesis(X[:0])
 
