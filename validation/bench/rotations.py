@@ -14,6 +14,7 @@ from validation.bench.report import Row, Section, ahead, figures, versus
 from validation.bench.spheres import DIRECTIONS, transform_tasks
 
 DEGREES = (31, 63, 127)
+_NEW = "new array"
 
 
 def ducc_sections(setting: Setting) -> Iterator[Section]:
@@ -21,10 +22,14 @@ def ducc_sections(setting: Setting) -> Iterator[Section]:
     rows: list[Row] = []
     for lmax in (15,) if setting.quick else DEGREES:
         with saved(**group_fields(lmax, (8,), "float32")) as path:
-            own = Side(OURS, partial(_our_tasks, lmax, "float32", path, ducc.LIMIT))
+            build = partial(_our_tasks, lmax, "float32", path, ducc.LIMIT)
+            own = [Side(OURS, partial(build, reuse=True)), Side(_NEW, build)]
             peer = Side("ducc0", partial(ducc.group_tasks, path, setting.threads), ("ducc0",))
-            rows += _compare(lmax, [own, peer], "ducc0", 2, setting)
-    note = "Full order, float32, a batch of 8. Target: twice as fast as ducc0 with a gamma FFT."
+            rows += _compare(lmax, [*own, peer], "ducc0", 2, setting)
+    note = (
+        "Full order, float32, a batch of 8. Both sides write into arrays that they keep; the new "
+        "array's time is ours without `out`. Target: twice as fast as ducc0 with a gamma FFT."
+    )
     yield Section("SO3Transform against ducc0", note, rows)
 
 
@@ -54,12 +59,15 @@ def _compare(lmax: int, sides: list[Side], name: str, factor: int, setting: Sett
     timings, rows = contest(sides, setting.rounds), []
     for direction in DIRECTIONS:
         own, peer = ours(timings, direction), fastest(timings, name, direction)
-        row = {"direction": direction, "lmax": lmax} | figures(own) | versus(own, peer, name)
+        row = {"direction": direction, "lmax": lmax} | figures(own)
+        if new := fastest(timings, _NEW, direction):
+            row[f"{_NEW} ms"] = 1e3 * new.seconds
+        row |= versus(own, peer, name)
         routes = {t.route: 1e3 * t.seconds for t in timings if t.route and t.operation == direction}
         row |= {"route": peer and peer.route, "ms by route": routes}
         rows.append(row | {"met": ahead(own, [peer], factor)})
     return rows
 
 
-def _our_tasks(lmax: int, dtype: str, path: Path, limit: float) -> list[Task]:
-    return transform_tasks(SO3Transform(lmax, dtype=dtype), path, limit)
+def _our_tasks(lmax: int, dtype: str, path: Path, limit: float, reuse: bool = False) -> list[Task]:
+    return transform_tasks(SO3Transform(lmax, dtype=dtype), path, limit, reuse)

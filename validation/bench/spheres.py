@@ -46,14 +46,18 @@ def sphere_sections(setting: Setting) -> Iterator[Section]:
     yield Section("SphereTransform", note, rows)
 
 
-def transform_tasks(transform: Transform, path: Path, limit: float) -> list[Task]:
-    """Our two directions, between the saved ``c`` and ``values``."""
+def transform_tasks(
+    transform: Transform, path: Path, limit: float, reuse: bool = False
+) -> list[Task]:
+    """Our two directions between the saved ``c`` and ``values``, into new or reused arrays."""
     arrays = np.load(path)
     c, values = arrays["c"], arrays["values"]
     real = np.isrealobj(values)
+    new_c, new_values = (np.zeros_like(array) if reuse else None for array in (c, values))
+    synthesis = partial(transform.synthesis, c, real, out=new_values)
     return [
-        Task("analysis", partial(transform.analysis, values), matches(c, limit)),
-        Task("synthesis", partial(transform.synthesis, c, real), matches(values, limit)),
+        Task("analysis", partial(transform.analysis, values, out=new_c), matches(c, limit)),
+        Task("synthesis", synthesis, matches(values, limit)),
     ]
 
 
