@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from so3gpu.errors import InputError
-from so3gpu.spectrum import conjugate, lmax_of, parity, real_part
+from so3gpu.spectrum import conjugate, lmax_of, parity
 
 
 def to_ducc(c: ArrayLike, spin: int = 0) -> np.ndarray:
@@ -23,27 +23,25 @@ def to_ducc(c: ArrayLike, spin: int = 0) -> np.ndarray:
     array([[3.5449+0.j]])
     """
     _check_spin(spin, "ducc0")
-    c = np.asarray(c) + 0j
-    m, l = np.triu_indices(lmax_of(c) + 1)
-    parts = [-real_part(c), -real_part(c / 1j)] if spin else [real_part(c)]
-    return np.stack([_to_half(part)[..., l, m] for part in parts], axis=-2)
+    parts = _split(c, spin)
+    degrees = parts.shape[-1]
+    m, l = np.triu_indices(degrees)
+    alm = parts.reshape(*parts.shape[:-2], degrees**2).take(l * degrees + m, axis=-1)
+    return -alm if spin else alm
 
 
 def from_ducc(alm: ArrayLike, spin: int = 0) -> np.ndarray:
     """The inverse of :func:`to_ducc`, for coefficients with ``mmax = lmax``."""
     _check_spin(spin, "ducc0")
-    alm = np.atleast_2d(alm) + 0j
+    alm = np.atleast_2d(_complex(alm))
     degrees = isqrt(2 * alm.shape[-1])
     if alm.shape[-2:] != (1 + bool(spin), degrees * (degrees + 1) // 2):
         raise InputError(
             f"ducc0's coefficients of spin {spin} have the shape "
             f"[..., {1 + bool(spin)}, (lmax + 1) (lmax + 2) / 2], not {alm.shape}"
         )
-    m, l = np.triu_indices(degrees)
-    half = np.zeros((*alm.shape[:-1], degrees, degrees), alm.dtype)
-    half[..., l, m] = alm
-    parts = np.moveaxis(_from_half(half), -3, 0)
-    return -(parts[0] + 1j * parts[1]) if spin else parts[0]
+    l, m = np.ogrid[:degrees, :degrees]
+    return _join((-alm if spin else alm).take(m * (2 * degrees - 1 - m) // 2 + l, axis=-1))
 
 
 def to_s2fft(c: ArrayLike) -> np.ndarray:
@@ -78,35 +76,54 @@ def to_torch_harmonics(c: ArrayLike, spin: int = 0) -> np.ndarray:
     ``[..., 2, l, m]`` for ``InverseRealVectorSHT``, whose maps are -v and u.
     """
     _check_spin(spin, "torch-harmonics", largest=1)
-    c = np.asarray(c) + 0j
-    if not spin:
-        return _to_half(real_part(c))
-    potentials = np.stack([-real_part(c), real_part(c / 1j)], axis=-3)
-    return _to_half(potentials) / _wavenumbers(c)
+    parts = _split(c, spin)
+    return parts * (1 / _potential_scales(parts)) if spin else parts[..., 0, :, :]
 
 
 def from_torch_harmonics(coefficients: ArrayLike, spin: int = 0) -> np.ndarray:
     """The inverse of :func:`to_torch_harmonics`. Orders that are left out count as zero."""
     _check_spin(spin, "torch-harmonics", largest=1)
-    half = np.asarray(coefficients) + 0j
+    half = _complex(coefficients)
     if half.ndim < 2 + spin or (spin and half.shape[-3] != 2):
         shape = "[..., 2, l, m]" if spin else "[..., l, m]"
         raise InputError(f"coefficients of spin {spin} have the shape {shape}, not {half.shape}")
-    c = _from_half(half)
-    return (1j * c[..., 1, :, :] - c[..., 0, :, :]) * _wavenumbers(c) if spin else c
+    return _join(half * _potential_scales(half) if spin else half[..., None, :, :])
 
 
-def _to_half(c: np.ndarray) -> np.ndarray:
-    """Orthonormal coefficients ``[l, m >= 0]`` of a real scalar field."""
-    return c[..., lmax_of(c) :].conj() * _norms(c)
+def _split(c: ArrayLike, spin: int) -> np.ndarray:
+    """Orthonormal ``[part, l, m >= 0]`` of the real part and, with a spin, the imaginary part."""
+    c = _complex(c)
+    lmax = lmax_of(c)
+    scale = _norms(c) / 2
+    plus, minus = c[..., lmax:].conj(), c[..., lmax::-1] * _signs(lmax + 1)
+    parts = np.empty((*c.shape[:-2], 1 + bool(spin), lmax + 1, lmax + 1), c.dtype)
+    np.multiply(plus + minus, scale, out=parts[..., 0, :, :])
+    if spin:
+        np.multiply(plus - minus, 1j * scale, out=parts[..., 1, :, :])
+    return parts
 
 
-def _from_half(half: np.ndarray) -> np.ndarray:
-    degrees = half.shape[-2]
-    c = np.zeros((*half.shape[:-1], 2 * degrees - 1), half.dtype)
-    c[..., degrees - 1 : degrees - 1 + half.shape[-1]] = np.tril(half[..., :degrees]).conj()
-    c[..., degrees - 1] /= 2  # The order 0 is its own mirror image.
-    return (c + conjugate(c, 0)) / _norms(c)
+def _join(parts: np.ndarray) -> np.ndarray:
+    """The inverse of :func:`_split`. It ignores ``m > l``, and takes missing orders as zero."""
+    lmax = parts.shape[-2] - 1
+    orders = min(parts.shape[-1], lmax + 1)
+    c = np.zeros((*parts.shape[:-3], lmax + 1, 2 * lmax + 1), parts.dtype)
+    parts = np.tril(parts[..., :orders])
+    parts *= 1 / _norms(c)
+    parts[..., 0].imag = 0  # The order 0 is its own mirror image.
+    real, imag = parts[..., 0, :, :], 1j * parts[..., 1, :, :] if parts.shape[-3] > 1 else 0
+    np.conjugate(real - imag, out=c[..., lmax:][..., :orders])
+    np.multiply(real + imag, _signs(orders), out=c[..., lmax::-1][..., :orders])
+    return c
+
+
+def _complex(array: ArrayLike) -> np.ndarray:
+    array = np.asarray(array)
+    return array.astype(np.result_type(array, 1j), copy=False)
+
+
+def _signs(count: int) -> np.ndarray:
+    return parity(np.arange(count)).astype(np.float32)
 
 
 def _reflect(c: np.ndarray) -> np.ndarray:
@@ -124,14 +141,14 @@ def _norms(c: np.ndarray) -> np.ndarray:
     return _by_degree(np.sqrt(4 * np.pi / (2 * np.arange(lmax_of(c) + 1) + 1)), c)
 
 
-def _wavenumbers(c: np.ndarray) -> np.ndarray:
-    """``sqrt(l (l + 1))``, but 1 at the degree 0, where a vector has nothing."""
-    l = np.arange(lmax_of(c) + 1)
-    return _by_degree(np.sqrt(np.maximum(l * (l + 1), 1)), c)
+def _potential_scales(parts: np.ndarray) -> np.ndarray:
+    """``-sqrt(l (l + 1))`` and its negative, but 1 at the degree 0, which no vector has."""
+    l = np.arange(parts.shape[-2])
+    return _by_degree(np.outer([-1, 1], np.sqrt(np.maximum(l * (l + 1), 1))), parts)
 
 
 def _by_degree(factors: np.ndarray, c: np.ndarray) -> np.ndarray:
-    return factors[:, None].astype(np.result_type(c.real, np.float32))
+    return factors[..., None].astype(np.result_type(c.real, np.float32))
 
 
 def _check_spin(spin: int, library: str, largest: float = np.inf) -> None:
