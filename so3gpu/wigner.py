@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -157,3 +157,17 @@ def right_angle_matrices(lmax: int) -> Iterator[np.ndarray]:
         _, b, c = recurrence(l, m[begun], n[begun])
         previous[begun] = -b * current[begun] - c * previous[begun]
         previous, current = current, previous
+
+
+@lru_cache(maxsize=4)
+def right_angle_recurrence(lmax: int) -> tuple[np.ndarray, np.ndarray]:
+    """``edge[l, n]`` and ``ladder[l, m]``, which give the rows of one ``d^l(pi / 2)`` in turn.
+
+    ``edge = HEADROOM d_ln``, and ``ladder[m - 1] d_(m-1)n = 2 n d_mn - ladder[m] d_(m+1)n``, for
+    ``m, n >= 0``. That runs from the tiny entries to the large ones, so it is stable.
+    """
+    l, n = np.ogrid[: lmax + 1, : lmax + 1]
+    ratios = np.where(n < l, -np.sqrt((l + n + 1) / (l - n).clip(1)), 1)
+    ratios[:, -1:] = np.ldexp(HEADROOM, -l)
+    edge = np.tril(np.cumprod(ratios[:, ::-1], axis=1)[:, ::-1])
+    return edge, np.sqrt(((l - n) * (l + n + 1)).clip(0))

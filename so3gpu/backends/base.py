@@ -270,6 +270,14 @@ class Backend(ABC):
         """``a @ b``, broadcast over leading axes."""
 
     @abstractmethod
+    def rotate(self, c: Array, turns: np.ndarray) -> Array:
+        """``last * (d.T @ (middle * (d @ (first * c[l]))))``, where ``d = d^l(pi / 2)``.
+
+        ``c`` is ``[sample, channel, l, m]``, and ``turns[(first, middle, last), sample, m]`` is
+        on the host.
+        """
+
+    @abstractmethod
     def rings(self, table: Table, samples: int, channels: int, reuse: str | None = None) -> Rings:
         """Uninitialised rings. The thread's next call with the same ``reuse`` may recycle them."""
 

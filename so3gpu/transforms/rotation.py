@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from so3gpu.backends import Backend, backend_of, on_device
+from so3gpu.backends import backend_of, on_device
 from so3gpu.errors import InputError
 from so3gpu.spectrum import Array, lmax_of
-from so3gpu.wigner import check_degree, right_angle_matrices
+from so3gpu.wigner import check_degree
 
 if TYPE_CHECKING:
     from scipy.spatial.transform import Rotation
-
-_BAND_VALUES = 1 << 20
-# Past this degree the matrices (11 lmax^3 / 2 bytes in float32) are rebuilt instead of kept.
-_LARGEST_KEPT = 255
 
 
 @on_device
@@ -45,30 +39,13 @@ def rotate(c: Array, rotation: Rotation | Sequence[Rotation]) -> Array:
     """
     backend = backend_of(c)
     c = backend.checked(c, ("...", "l", "m"), "spectra")
-    xp, lmax = backend.xp, check_degree(lmax_of(c))
+    lmax = check_degree(lmax_of(c))
     alpha, beta, gamma = _euler_angles(rotation, c.shape[:-2])
-    m = np.arange(-lmax, lmax + 1)[:, None, None]
     # Y(beta) = Z(-pi/2) Y(-pi/2) Z(beta) Y(pi/2) Z(pi/2) leaves one fixed real matrix a degree.
-    turns = np.exp(
-        1j * m * np.stack([gamma + np.pi / 2, beta, alpha - np.pi / 2])[:, None, :, None]
-    )
-    first, middle, last = backend.asarray(turns)
+    angles = np.stack([gamma + np.pi / 2, beta, alpha - np.pi / 2])
+    turns = np.exp(1j * angles[..., None] * np.arange(-lmax, lmax + 1))
     fields = backend.asarray(c, backend.complex).reshape(beta.size, -1, lmax + 1, 2 * lmax + 1)
-    result = xp.zeros(fields.shape, backend.complex)
-    for degrees, delta in (
-        _kept_bands(backend, lmax) if lmax <= _LARGEST_KEPT else _bands(backend, lmax)
-    ):
-        waves = slice(lmax + 1 - degrees.stop, lmax + degrees.stop)
-        band = fields[:, :, degrees, waves].transpose(2, 3, 0, 1) * first[waves]
-        band = _real_product(backend, delta, band) * middle[waves]
-        band = _real_product(backend, delta.transpose(0, 2, 1), band) * last[waves]
-        result[:, :, degrees, waves] = band.transpose(2, 3, 0, 1)
-    return result.reshape(c.shape)
-
-
-def _real_product(backend: Backend, matrices: Array, band: Array) -> Array:
-    pairs = backend.xp.ascontiguousarray(band).reshape(*band.shape[:2], -1).view(backend.real)
-    return backend.matmul(matrices, pairs).view(backend.complex).reshape(band.shape)
+    return backend.rotate(fields, turns).reshape(c.shape)
 
 
 def _euler_angles(rotation: Rotation | Sequence[Rotation], batch: tuple[int, ...]) -> np.ndarray:
@@ -86,21 +63,3 @@ def _euler_angles(rotation: Rotation | Sequence[Rotation], batch: tuple[int, ...
     mean, half_gap = np.arctan2(z, w), np.arctan2(-x, y)
     beta = 2 * np.arctan2(np.hypot(x, y), np.hypot(z, w))
     return np.stack([mean + half_gap, beta, mean - half_gap])
-
-
-def _bands(backend: Backend, lmax: int) -> Iterator[tuple[slice, Array]]:
-    """``d^l(pi / 2)`` for runs of degrees, each padded to the size of its largest."""
-    matrices, begin = right_angle_matrices(lmax), 0
-    while begin <= lmax:
-        stop = min(begin + min(32, 1 + _BAND_VALUES // (2 * begin + 1) ** 2), lmax + 1)
-        band = np.zeros((stop - begin, 2 * stop - 1, 2 * stop - 1), backend.real)
-        for k, matrix in enumerate(itertools.islice(matrices, stop - begin)):
-            inner = slice(len(band) - 1 - k, len(band) - 1 - k + len(matrix))
-            band[k, inner, inner] = matrix
-        yield slice(begin, stop), backend.asarray(band)
-        begin = stop
-
-
-@lru_cache(maxsize=4)
-def _kept_bands(backend: Backend, lmax: int) -> list[tuple[slice, Array]]:
-    return list(_bands(backend, lmax))

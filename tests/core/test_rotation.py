@@ -2,12 +2,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numerics import TOLERANCE, assert_close, disguises, dtypes, seeds
+from numerics import TOLERANCE, assert_close, disguises, dtypes, noise, seeds
 from scipy.spatial.transform import Rotation
 
 import so3ref
 from so3gpu import InputError, rotate
-from so3gpu.spectrum import random_spectra
+from so3gpu.backends import get_backend
+from so3gpu.backends.arrays import ArrayBackend
+from so3gpu.interop import from_ducc, to_ducc
+from so3gpu.spectrum import random_spectra, real_part
+from so3gpu.wigner import MAX_DEGREE
 
 GENERIC = Rotation.from_euler("ZYZ", [0.4, 1.1, -2.3])
 
@@ -40,9 +44,20 @@ def test_rotations_at_the_gimbal_lock_lose_no_digits(beta):
     assert_close(rotate(c, locked), rotate(rotate(c, GENERIC), locked * GENERIC.inv()))
 
 
-def test_a_rotation_is_undone_at_a_degree_whose_matrices_are_not_kept():
-    c = random_spectra(256, [0])
-    assert_close(rotate(rotate(c, GENERIC), GENERIC.inv()), c, TOLERANCE["float32"])
+@pytest.mark.parametrize(("lmax", "samples", "channels"), [(256, 1, 1), (9, 5, 15), (0, 33, 1)])
+def test_the_kernel_is_the_plain_array_form(lmax, samples, channels):
+    c = noise((samples, channels, lmax + 1, 2 * lmax + 1))
+    phases = noise((3, samples, 2 * lmax + 1), 1)
+    plain = ArrayBackend("cpu", "float64", np).rotate(c, phases)
+    assert_close(get_backend("cpu", "float64").rotate(c, phases), plain)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_largest_degree_turns_as_in_ducc0(dtype):
+    sht = pytest.importorskip("ducc0.sht")
+    c = real_part(random_spectra(MAX_DEGREE, [0], dtype=dtype)[0, 0])
+    alm = sht.rotate_alm(to_ducc(c)[0].astype(complex), MAX_DEGREE, -2.3, 1.1, 0.4, nthreads=2)
+    assert_close(rotate(c, GENERIC), from_ducc(alm), TOLERANCE[dtype])
 
 
 def test_any_form_of_an_array_turns_alike_and_is_left_alone():

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 import so3gpu
 from so3gpu import losses, wigner
 from so3gpu.backends import get_backend
+from so3gpu.backends.cpu import rotation
 from so3gpu.layers import Convolution, Normalize, SmoothingLayer
-from so3gpu.transforms import rotation
 from so3gpu.transforms.base import Transform
 from validation import run
 from validation.checks import FAMILIES, Check, Setting, family_checks
@@ -34,7 +34,6 @@ def assert_caught(*titles, dtype="float64"):
 def uncached_tables(monkeypatch):
     """Keep sound tables from a planted fault, and faulty ones from later tests."""
     monkeypatch.setattr(get_backend("cpu", "float64"), "_tables", {})
-    monkeypatch.setattr(rotation, "_kept_bands", rotation._bands)
 
 
 def plant(monkeypatch, kind, output=lambda layer, y: y, gradient=lambda layer, dx: dx):
@@ -60,7 +59,12 @@ def test_a_wrong_sign_survives_round_trips_but_not_outside_truth(monkeypatch, un
     def transposed(m, n, beta):
         return sound(m, n, beta) * (-1.0) ** (m - n)[:, None]
 
+    def transposed_right_angle(lmax):
+        edge, ladder = wigner.right_angle_recurrence(lmax)
+        return edge * (-1.0) ** np.subtract(*np.indices(edge.shape)), -ladder
+
     monkeypatch.setattr(wigner, "start_values", transposed)
+    monkeypatch.setattr(rotation, "right_angle_recurrence", transposed_right_angle)
     assert validate("round trip on SO(3)", "product rule", "orthogonality").exit_code == 0
     assert_caught(
         "rotations: d, pinned to degree 179",

@@ -25,6 +25,7 @@ GROUPS = {
     "sphere": spheres.sphere_sections,
     "ducc0": rotations.ducc_sections,
     "s2fft": rotations.s2fft_sections,
+    "rotate": rotations.rotate_sections,
     "curves": scale.curve_sections,
     "resources": scale.resource_sections,
     "startup": startup.startup_sections,

@@ -108,6 +108,18 @@ def group_tasks(path: Path, threads: int) -> list[Task]:
     return tasks
 
 
+def rotation_tasks(path: Path, angles: tuple[float, ...], threads: int) -> list[Task]:
+    """Vector spectra turned by ZYZ Euler angles, all their components in one call."""
+    from ducc0 import sht
+
+    keep_freed_memory()
+    arrays = np.load(path)
+    lmax = lmax_of(arrays["c"])
+    alm, turned = (np.concatenate(to_alm(arrays[name], 1)) for name in ("c", "turned"))
+    step = partial(sht.rotate_alm, alm, lmax, *angles[::-1], nthreads=threads)
+    return [Task("rotate", step, matches(turned, LIMIT))]
+
+
 def _columns_to_alm(c: np.ndarray) -> np.ndarray:
     lmax = c.shape[1] - 1
     columns = zip(range(-lmax, lmax + 1), np.moveaxis(c, -1, 0), strict=True)

@@ -1,20 +1,33 @@
-"""``SO3Transform`` against ducc0, run spin by spin, and against s2fft."""
+"""``SO3Transform`` against ducc0, run spin by spin, and against s2fft; ``rotate`` against ducc0."""
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from so3gpu.spectrum import support
-from so3gpu.transforms import SO3Transform
+from so3gpu.spectrum import random_spectra, support
+from so3gpu.transforms import SO3Transform, rotate
 from validation.bench import ducc, s2fft_routes
-from validation.bench.contest import OURS, Setting, Side, Task, contest, fastest, ours, saved
+from validation.bench.contest import (
+    OURS,
+    Setting,
+    Side,
+    Task,
+    contest,
+    fastest,
+    ours,
+    saved,
+)
 from validation.bench.report import Row, Section, ahead, figures, versus
 from validation.bench.spheres import DIRECTIONS, transform_tasks
 
 DEGREES = (31, 63, 127)
 _NEW = "new array"
+_ANGLES = (0.4, 1.1, -2.3)
+_TURN = Rotation.from_euler("ZYZ", _ANGLES)
 
 
 def ducc_sections(setting: Setting) -> Iterator[Section]:
@@ -45,6 +58,22 @@ def s2fft_sections(setting: Setting) -> Iterator[Section]:
     yield Section("SO3Transform against s2fft", note, rows)
 
 
+def rotate_sections(setting: Setting) -> Iterator[Section]:
+    """Vector spectra in float32, one field and 16."""
+    rows: list[Row] = []
+    for lmax, fields in product((31,) if setting.quick else (31, 179, 719), (1, 16)):
+        c = random_spectra(lmax, [1], fields)[:, 0]
+        with saved(c=c, turned=rotate(c, _TURN)) as path:
+            build = partial(ducc.rotation_tasks, path, _ANGLES, setting.threads)
+            sides = [Side(OURS, partial(_rotate_tasks, path)), Side("ducc0", build, ("ducc0",))]
+            timings = contest(sides, setting.rounds)
+        own, peer = ours(timings), fastest(timings, "ducc0")
+        row = {"lmax": lmax, "fields": fields} | figures(own) | versus(own, peer, "ducc0")
+        rows.append(row | {"met": ahead(own, [peer], 2 if fields > 1 else 1)})
+    note = "Vectors, float32. Targets: with 16 fields, twice as fast as ducc0; with one, as fast."
+    yield Section("Rotation", note, rows)
+
+
 def group_fields(lmax: int, batch: tuple[int, ...], dtype: str) -> dict[str, np.ndarray]:
     """Random coefficients of full order, and their values."""
     group = SO3Transform(lmax, dtype=dtype)
@@ -71,3 +100,7 @@ def _compare(lmax: int, sides: list[Side], name: str, factor: int, setting: Sett
 
 def _our_tasks(lmax: int, dtype: str, path: Path, limit: float, reuse: bool = False) -> list[Task]:
     return transform_tasks(SO3Transform(lmax, dtype=dtype), path, limit, reuse)
+
+
+def _rotate_tasks(path: Path) -> list[Task]:
+    return [Task("rotate", partial(rotate, np.load(path)["c"], _TURN))]

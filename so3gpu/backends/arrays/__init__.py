@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from so3gpu.backends import formulas
-from so3gpu.backends.arrays import tables
+from so3gpu.backends.arrays import rotation, tables
 from so3gpu.backends.arrays.tables import Table
 from so3gpu.backends.base import ArrayMath, Backend, Coefficients, Pointwise
 from so3gpu.backends.base import Table as AnyTable
@@ -65,6 +65,9 @@ class ArrayBackend(Backend):
 
     def matmul(self, a: Array, b: Array) -> Array:
         return self.xp.matmul(a, b)
+
+    def rotate(self, c: Array, turns: np.ndarray) -> Array:
+        return rotation.rotate(self, c, turns)
 
     def rings(self, table: Table, samples: int, channels: int, reuse: str | None = None) -> Array:
         return self.xp.empty((samples, channels, *tables.rings_shape(table.basis)), self.complex)

@@ -9,7 +9,7 @@ import numpy as np
 
 from so3gpu import limits
 from so3gpu.backends.base import Backend, Coefficients, Part, Pointwise
-from so3gpu.backends.cpu import activation, degrees, mixing, planes, tables, threads
+from so3gpu.backends.cpu import activation, degrees, mixing, planes, rotation, tables, threads
 from so3gpu.backends.cpu.degrees import Layout
 from so3gpu.backends.cpu.memory import recycled, workspace
 from so3gpu.backends.cpu.simd import POINT, VECTOR
@@ -97,6 +97,9 @@ class CpuBackend(Backend):
         with threads.serial_blas():
             threads.run(multiply, result.size * a.shape[-1] / 4, 0)
         return result
+
+    def rotate(self, c: np.ndarray, turns: np.ndarray) -> np.ndarray:
+        return rotation.rotate(*(np.require(x, self.complex, ["C", "A", "W"]) for x in (c, turns)))
 
     def rings(
         self, table: Table, samples: int, channels: int, reuse: str | None = None
