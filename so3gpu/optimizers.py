@@ -98,11 +98,11 @@ class Adam:
 # Each of these is one kernel on a GPU.
 
 
-def _clip(grad: Array, squared_norm: Array, limit: float, xp: Any) -> None:
-    grad *= limit / xp.maximum(xp.sqrt(squared_norm), limit)
+def _clip(grad: Array, squared_norm: Array, limit: float, functions: Any) -> None:
+    grad *= limit / functions.maximum(functions.sqrt(squared_norm), limit)
 
 
-def _shrink(value: Array, decay: Array, rate: float, xp: Any) -> None:
+def _shrink(value: Array, decay: Array, rate: float, functions: Any) -> None:
     value *= 1 - rate * decay
 
 
@@ -116,9 +116,9 @@ def _move(
     rate: float,
     square_bias: float,
     epsilon: float,
-    xp: Any,
+    functions: Any,
 ) -> None:
     mean += mean_share * (grad - mean)
     square += square_share * (grad * grad - square)
-    value -= rate * mean / (xp.sqrt(square / square_bias) + epsilon)
+    value -= rate * mean / (functions.sqrt(square / square_bias) + epsilon)
     grad[...] = 0

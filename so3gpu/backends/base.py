@@ -70,10 +70,11 @@ class Pointwise:
 
 
 class ArrayMath:
-    """The functions that an activation's formula needs, on a backend's arrays."""
+    """The functions that a pointwise formula needs, on a backend's arrays."""
 
     def __init__(self, backend: Backend) -> None:
-        self.xp, self.real, self.sqrt = backend.xp, backend.real.type, backend.xp.sqrt
+        self.xp, self.real = backend.xp, backend.real.type
+        self.sqrt, self.maximum = self.xp.sqrt, self.xp.maximum
 
     def sigmoid(self, x: Array) -> Array:
         return 0.5 + 0.5 * self.xp.tanh(0.5 * x)
@@ -148,12 +149,12 @@ class Backend(ABC):
         return limits.memory_budget()
 
     def update(self, formula: Callable[..., None], *operands: Any) -> None:
-        """Run ``formula(*operands, xp)``, which changes real vectors in place, point by point.
+        """Run ``formula(*operands, math)``, which changes real vectors in place, point by point.
 
         The operands are contiguous vectors of one length, then numbers. A backend may trace the
         formula into one kernel, as it does those of :mod:`formulas`.
         """
-        formula(*operands, self.xp)
+        formula(*operands, ArrayMath(self))
 
     def table(self, basis: Basis) -> Table:
         """The basis on this device, shared among all who hold it."""

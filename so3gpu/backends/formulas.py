@@ -5,6 +5,7 @@ functions ``sqrt``, ``sigmoid`` and ``where`` for whatever kind of value the fir
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 Activation = Callable[[Any, Any], tuple[Any, Any]]
@@ -49,6 +50,20 @@ ACTIVATIONS: dict[str, Activation] = {
     "silu": _silu,
     "squareplus": _squareplus,
 }
+
+
+@cache
+def in_place(activation: str) -> tuple[Callable[..., None], Callable[..., None]]:
+    """Formulas that activate ``x``, and that take the gradient ``dy`` back through that."""
+
+    def activate(x: Any, math: Any) -> None:
+        x[...] = ACTIVATIONS[activation](x, math)[0]
+
+    def take_back(dy: Any, x: Any, math: Any) -> None:
+        dy *= ACTIVATIONS[activation](x, math)[1]
+
+    return activate, take_back
+
 
 DROPOUT_LEVELS = 1 << 16
 """Dropout rates are multiples of one over this."""

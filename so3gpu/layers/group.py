@@ -10,8 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from so3gpu.backends import Backend
-from so3gpu.backends.base import ArrayMath
-from so3gpu.backends.formulas import ACTIVATIONS
+from so3gpu.backends.formulas import in_place
 from so3gpu.errors import InputError
 from so3gpu.layers.base import Backward, Footprint, Layer, check_spins
 from so3gpu.layers.normalization import Normalize
@@ -103,7 +102,7 @@ class GroupLayer(Layer):
         if not self.activation:
             return Footprint(kept=x + z + weight, passing=3 * (x + z) + weight)
         values = outputs * math.prod(self._transform.value_shape) * backend.complex.itemsize
-        work = 8 * values + backend.fixed_bytes(basis) + backend.work_bytes(basis)
+        work = 3 * values + backend.fixed_bytes(basis) + backend.work_bytes(basis)
         tables = frozenset([basis, replace(basis, dual=True)])
         return Footprint(tables, x + 2 * z + weight, 3 * (x + z) + weight + work)
 
@@ -145,25 +144,34 @@ class GroupLayer(Layer):
 
     def _activate(self, z: Array) -> tuple[Array, Backward]:
         """One sample at a time, and recomputed in backward, since a grid on SO(3) is large."""
-        backend, xp, transform = self.backend, self.backend.xp, self._transform
-        gain, offset = (p.value[:, None, None, None] for p in (self.gain, self.offset))
+        backend, transform = self.backend, self._transform
+        gain, constant = self.gain.value[:, None, None, None], (..., 0, self.lmax, self.order)
+        activate, take_back = in_place(str(self.activation))
 
-        def pointwise(values: Array) -> tuple[Array, Array]:
-            pairs = (gain * values + offset).view(backend.real)
-            return ACTIVATIONS[str(self.activation)](pairs, ArrayMath(backend))
+        def flat(values: Array) -> Array:
+            return values.reshape(-1).view(backend.real)
+
+        def affine_values(c: Array) -> Array:
+            c = gain * c
+            c[constant] += self.offset.value
+            return transform.synthesis(c)
 
         def backward(dy: Array) -> Array:
-            dz = xp.empty(z.shape, z.dtype)
+            d_affine = backend.empty(z.shape, z.dtype)
             for k in range(len(z)):
-                values, d_values = transform.synthesis(z[k]), transform.adjoint_analysis(dy[k])
-                d_values.view(backend.real)[...] *= pointwise(values)[1]
-                self.gain.grad += (values.conj() * d_values).sum(axis=(1, 2, 3))
-                self.offset.grad += d_values.sum(axis=(1, 2, 3))
-                dz[k] = gain.conj() * transform.adjoint_synthesis(d_values)
-            return dz
+                d_values = transform.adjoint_analysis(dy[k])
+                backend.update(take_back, flat(d_values), flat(affine_values(z[k])))
+                transform.adjoint_synthesis(d_values, out=d_affine[k])
+            self.gain.grad += (z.conj() * d_affine).sum(axis=(0, 2, 3, 4))
+            self.offset.grad += d_affine[constant].sum(axis=0)
+            return gain.conj() * d_affine
 
-        activated = (pointwise(transform.synthesis(c))[0].view(backend.complex) for c in z)
-        return xp.stack([transform.analysis(values) for values in activated]), backward
+        y = backend.empty(z.shape, z.dtype)
+        for k in range(len(z)):
+            values = affine_values(z[k])
+            backend.update(activate, flat(values))
+            transform.analysis(values, out=y[k])
+        return y, backward
 
     def _unused(self) -> int:
         return self._idle

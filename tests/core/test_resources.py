@@ -16,8 +16,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import so3gpu
 from so3gpu import Grid, InputError, SO3Transform, SphereTransform, limits
+from so3gpu.backends import get_backend
 from so3gpu.backends.cpu import threads
-from so3gpu.layers import Convolution, SmoothingLayer
+from so3gpu.layers import Convolution, GroupLayer, SmoothingLayer
 from so3gpu.models import preset
 from so3gpu.spectrum import random_spectra
 
@@ -45,6 +46,7 @@ JOBS = {
     "convolution": lambda: passes(Convolution(20, [0, 1, 1], [1, 0], 3, True)),
     "sphere": lambda: both_ways(SphereTransform(Grid.equiangular(37), spin=1)),
     "group": lambda: both_ways(SO3Transform(12)),
+    "group layer": lambda: [GroupLayer(15, 1, 3, 0, 2)(random_spectra(15, [0])[..., None])],
     "rotation": lambda: [
         so3gpu.rotate(random_spectra(40, [1], 3), Rotation.from_rotvec([1, 2, 3]))
     ],
@@ -251,3 +253,13 @@ def test_a_processor_with_narrow_vectors_computes_the_same(tmp_path):
     exec(PORTABLE, here := {})
     for found, expected in zip(results, here["results"], strict=True):
         assert_close(found, expected, TOLERANCE["float32"])
+
+
+@pytest.mark.parametrize("size", [0, 1, 2**16, 3 * 2**16 + 5])
+def test_an_update_in_pieces_reaches_every_point_once(size):
+    def formula(total, term, factor, shift, functions):
+        total += functions.sqrt(term) * factor + shift
+
+    total, term = np.ones(size), np.arange(size) ** 2.0
+    get_backend("cpu", "float64").update(formula, total, term, np.array(2.0), 0.5)
+    assert np.array_equal(total, 1.5 + 2 * np.arange(size))

@@ -15,7 +15,7 @@ import validation
 from so3gpu import InputError, SphereTransform, optimizers
 from so3gpu.backends import available_devices, backend_of, get_backend
 from so3gpu.backends.cuda import kernels, nccl
-from so3gpu.backends.formulas import ACTIVATIONS
+from so3gpu.backends.formulas import ACTIVATIONS, in_place
 
 from .standin import libraries, module, signatures
 from .standin.kernels import kernels_in
@@ -96,6 +96,8 @@ def sources(dtype):
     routes = itertools.product([None, 0, 7], [False, True])
     for activation, route in zip(ACTIVATIONS, itertools.cycle(routes)):
         yield kernels.activation_source(dtype, activation, *route)
+        for formula, ranks in zip(in_place(activation), [(1,), (1, 1)], strict=True):
+            yield kernels.update_source(dtype, formula, ranks)
     yield kernels.update_source(dtype, optimizers._clip, (1, 0, None))
     yield kernels.update_source(dtype, optimizers._shrink, (1, 1, None))
     yield kernels.update_source(dtype, optimizers._move, (1,) * 4 + (None,) * 5)

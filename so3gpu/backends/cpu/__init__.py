@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from so3gpu import limits
-from so3gpu.backends.base import Backend, Coefficients, Part, Pointwise
+from so3gpu.backends.base import ArrayMath, Backend, Coefficients, Part, Pointwise
 from so3gpu.backends.cpu import activation, degrees, mixing, planes, rotation, tables, threads
 from so3gpu.backends.cpu.degrees import Layout
 from so3gpu.backends.cpu.memory import recycled, workspace
@@ -21,6 +21,7 @@ Channels = tuple[int, ...] | None
 _CACHE, _LARGEST_SLAB = 1 << 21, 1 << 29
 # With more threads, the Python between a slab's loops would keep them waiting for each other.
 _MOST_SLAB_THREADS = 4
+_POINTS_AT_ONCE = 1 << 16
 
 
 class CpuBackend(Backend):
@@ -38,6 +39,14 @@ class CpuBackend(Backend):
 
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         return recycled(shape, dtype, zeroed=True)
+
+    def update(self, formula: Callable[..., None], *operands: Any) -> None:
+        # In pieces, so that the formula's temporaries stay in the cache.
+        def run(begin: int) -> None:
+            part = slice(begin, begin + _POINTS_AT_ONCE)
+            formula(*(x[part] if np.ndim(x) else x for x in operands), ArrayMath(self))
+
+        threads.each(run, range(0, len(operands[0]), _POINTS_AT_ONCE))
 
     def slab_fields(self, basis: Basis) -> int:
         # Rings that fit the cache, or else enough fields to use whole cache lines of coefficients.

@@ -21,9 +21,9 @@ class Trace:
         return value.name if isinstance(value, Symbol) else f"{self.kind}({value!r})"
 
     def define(self, template: str, *operands: Any) -> Symbol:
-        """A new variable."""
-        name = f"t{len(self.lines)}"
-        self.lines.append(f"const auto {name} = {template.format(*map(self.text, operands))};")
+        """A new variable, which a formula may compute for a result that is then left out."""
+        name, value = f"t{len(self.lines)}", template.format(*map(self.text, operands))
+        self.lines.append(f"[[maybe_unused]] const auto {name} = {value};")
         return Symbol(self, name)
 
     def sqrt(self, x: Any) -> Symbol:
