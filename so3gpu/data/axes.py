@@ -21,9 +21,11 @@ _STANDARD_NAMES = {
     "level": r"air_pressure|height|depth|altitude|model_level_number"
     r"|(atmosphere|ocean)_\w+_coordinate",
 }
+# Possessive, so that the s of a plain "degrees" is never read as south.
+_DEGREES = "deg(?:ree)?+s?+[_ .]*"
 _UNITS = {
-    "latitude": "degrees?[_ ]?n(orth)?",
-    "longitude": "degrees?[_ ]?e(ast)?",
+    "latitude": f"{_DEGREES}(n(orth)?|s(outh)?)",
+    "longitude": f"{_DEGREES}(e(ast)?|w(est)?)",
     "time": r"\w+ since .*|day as .*",
 }
 _NAMES = {
@@ -178,8 +180,11 @@ def _along_one_axis(coord: xr.Variable) -> xr.Variable:
 
 
 def _degrees(coord: xr.Variable) -> np.ndarray:
-    values = coord.values.astype(float)
-    return np.degrees(values) if str(coord.attrs.get("units")).startswith("rad") else values
+    """Degrees north or east."""
+    values, units = coord.values.astype(float), str(coord.attrs.get("units")).strip().lower()
+    if re.fullmatch(f"{_DEGREES}(w(est)?|s(outh)?)", units):
+        return 0 - values
+    return np.degrees(values) if units.startswith("rad") else values
 
 
 def _holds_cftime(variable: xr.Variable) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from math import isclose
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -43,6 +44,7 @@ _UNITS = {name: (size, powers) for names, size, powers in _TABLE for name in nam
 # A thermometer's degree in kelvin, and its zero.
 _THERMOMETERS = {"k": (1.0, 0.0), "c": (1.0, 273.15), "f": (5 / 9, 459.67 * 5 / 9)}
 _TEMPERATURE = re.compile(r"(?:°|deg(?:rees?)?)?[ _]*(k(?:elvins?)?|c(?:elsius)?|f(?:ahrenheit)?)")
+_TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{MIDDLE DOT}\N{DOT OPERATOR}", "-  ")
 _FACTOR = re.compile(r"(/?)\s*([a-z%]+|1)([-+]?\d+)?[\s.*]*")
 
 
@@ -109,7 +111,8 @@ def _spell(powers: dict[str, int]) -> str:
 
 def _parse(units: str) -> tuple[float, float, dict[str, int]]:
     """Size and zero in SI units, and their powers. An unknown word is a unit of its own."""
-    text = re.sub(r"\*\*|[\^{}]", "", units.strip().lower()).replace(" per ", "/")
+    text = normalize("NFKC", units).translate(_TYPOGRAPHY).strip().lower()
+    text = re.sub(r"\*\*|[\^{}$]", "", text).replace(" per ", "/")
     text = re.sub(r"^\(?0 ?- ?1\)?$", "1", text)
     text = re.sub(r"^[a-z]{4,} ?\((\w+)\)$", r"\1", text)  # As in "Hectopascal(hPa)".
     text = re.sub(r"\bms-1", "m s-1", text)  # In these files it never means "per millisecond".

@@ -130,6 +130,8 @@ def test_a_member_is_chosen(read):
         ("meters/second", "M/S", 10),
         ("ms-1", "m s^-1", 10),
         ("metres per second", "cm.s-1", 1000),
+        ("km·h⁻¹", "m s$^{-1}$", 10 / 3.6),
+        ("℃", "K", 283.15),
         ("kt", "km/h", 18.52),
         ("Deg C", "K", 283.15),
         ("degrees_Celsius", "degF", 50),

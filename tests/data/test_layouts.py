@@ -145,6 +145,23 @@ def test_coordinates_may_be_a_mesh_in_data_variables(read):
         read(raw)
 
 
+@pytest.mark.parametrize(
+    ("axis", "units", "factor"),
+    [
+        ("longitude", "degrees_west", -1),
+        ("longitude", "Deg. W", -1),
+        ("latitude", "degreesS", -1),
+        ("latitude", "degrees", 1),
+        ("latitude", "degs", 1),
+        ("longitude", "Radians", np.pi / 180),
+    ],
+)
+def test_coordinates_count_in_their_own_units(axis, units, factor):
+    clean = winds()
+    raw = clean.assign_coords({axis: (axis, clean[axis].values * factor, {"units": units})})
+    xr.testing.assert_allclose(data.open_fields(raw), data.open_fields(clean))
+
+
 def test_a_function_of_latitude_is_a_field_and_a_repeated_label_is_a_seam():
     raw = winds().assign(sin_lat=winds().t2m[0].drop_vars("time")).isel(longitude=[*range(12), 0])
     assert data.open_fields(raw).sin_lat.shape == (4, 7, 12)
