@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import pandas as pd
 import xarray as xr
 
+from so3gpu.data.attributes import with_cf_attributes
 from so3gpu.data.classic import declared_size
 from so3gpu.data.grib import open_grib
 from so3gpu.errors import InputError, require
@@ -24,7 +25,7 @@ Sources: TypeAlias = Source | Iterable[Source]
 
 # Times are decoded later, one axis at a time, so that an odd one spoils nothing else.
 _RAW: dict = {"decode_times": False, "decode_timedelta": False}
-_LAZY: dict = {**_RAW, "cache": False, "chunks": None}
+_LAZY: dict = {**_RAW, "mask_and_scale": False, "cache": False, "chunks": None}
 _MAGIC = {b"CDF": "classic", b"\x89HDF": "hdf5", b"PK\x03\x04": "zip"}
 _ZARR_MARKS = ("zarr.json", ".zgroup", ".zmetadata")
 
@@ -56,7 +57,7 @@ def open_sources(sources: Sources) -> Iterator[tuple[str, xr.Dataset]]:
         if isinstance(source, xr.DataArray):
             source = source.to_dataset(name=source.name or "field")
         if isinstance(source, xr.Dataset):
-            yield f"dataset {number}", xr.decode_cf(_with_plain_times(source), **_RAW)
+            yield f"dataset {number}", _decoded(_with_plain_times(source))
         else:
             names.update(_expand(os.fspath(source)))
     for name in sorted(names):
@@ -65,6 +66,7 @@ def open_sources(sources: Sources) -> Iterator[tuple[str, xr.Dataset]]:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", xr.SerializationWarning)
                 datasets = [_open_zarr(name)] if "://" in name else _open_path(Path(name))
+                datasets = list(map(_decoded, datasets))
         except (InputError, MemoryError):
             raise
         except Exception as error:  # Every engine has errors of its own.
@@ -77,6 +79,12 @@ def open_sources(sources: Sources) -> Iterator[tuple[str, xr.Dataset]]:
             raise InputError(f"cannot read {label} ({cause}): {remedy}") from error
         for dataset in datasets:
             yield label, dataset
+
+
+def _decoded(dataset: xr.Dataset) -> xr.Dataset:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", xr.SerializationWarning)
+        return xr.decode_cf(with_cf_attributes(dataset), **_RAW)
 
 
 def _with_plain_times(dataset: xr.Dataset) -> xr.Dataset:
