@@ -101,6 +101,7 @@ def main(
     rows: Annotated[int, typer.Option(help="Latitudes of the grid.", min=5)] = 181,
     lmax: Annotated[int | None, typer.Option(help="[default: the model's]")] = None,
     batch_size: Annotated[int, typer.Option(min=1)] = 4,
+    rounds: Annotated[int, typer.Option(help="Turns of one rank and two.", min=1)] = 7,
 ) -> None:
     """Ranks against one, ten times the frames against one, and a step's share in the model."""
     pairs = -(-pairs // batch_size) * batch_size
@@ -121,8 +122,14 @@ def main(
         if not find_launcher():
             print("no mpiexec was found, so ranks were not measured")
             return
-        one, two = (measure(short, settings | {"epochs": 3}, n)["ms_per_sample"] for n in (1, 2))
-        print(f"ms a sample on one-thread ranks: one {one:.2f}, two {two:.2f}: {one / two:.2f}x")
+        # In alternation, since a shared machine's speed drifts.
+        runs = [measure(short, settings | {"epochs": 3}, ranks) for ranks in (1, 2) * rounds]
+        times = np.reshape([run["ms_per_sample"] for run in runs], (rounds, 2))
+        (one, two), ratios = np.median(times, axis=0), times[:, 0] / times[:, 1]
+        print(
+            f"ms a sample on one-thread ranks: one {one:.2f}, two {two:.2f}: "
+            f"{np.median(ratios):.2f}x (from {ratios.min():.2f} to {ratios.max():.2f})"
+        )
 
 
 if __name__ == "__main__":
