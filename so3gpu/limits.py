@@ -70,9 +70,8 @@ def check_memory(needed: int, budget: int, job: str, lower: str) -> None:
 
 def _host_memory() -> int:
     if hasattr(os, "sysconf"):
-        return int(
-            min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), quotas.own().memory)
-        )
+        installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        return int(min(installed, quotas.own().memory))
     return 16 * 10**9  # Windows has no call for it in the standard library.
 
 

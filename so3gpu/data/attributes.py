@@ -23,14 +23,16 @@ def with_cf_attributes(dataset: xr.Dataset) -> xr.Dataset:
                 attrs[proper] = attrs.pop(key)
         for key in _NUMBERS if variable.dtype.kind in "iuf" else ():
             if isinstance(attrs.get(key), str):
-                _read_number(name, attrs, key)
+                _read_number(name, variable, key)
     return dataset
 
 
-def _read_number(name: Hashable, attrs: dict, key: str) -> None:
-    text = attrs.pop(key)
+def _read_number(name: Hashable, variable: xr.Variable, key: str) -> None:
+    text = variable.attrs.pop(key)
+    # A flag must be rounded as the values that it marks were.
+    kind = variable.dtype.type if key not in _PACKING and variable.dtype.kind == "f" else np.float64
     try:
-        attrs[key] = np.float64(text.strip().rstrip("f"))
+        variable.attrs[key] = kind(text.strip().rstrip("f"))
     except ValueError:
         if key in _PACKING:
             raise InputError(

@@ -22,10 +22,9 @@ def without_flags(frames: np.ndarray, variable: xr.Variable) -> np.ndarray:
         frames = frames.astype(float)
     least, most = np.fmin.reduce(frames, axis=(1, 2)), np.fmax.reduce(frames, axis=(1, 2))
     low, high = _valid_range(variable)
-    is_odd = (
-        (np.maximum(-least, most) > _CMIP_FILL / 2) | _is_customary(least) | _is_customary(most)
-    )
-    suspects = np.flatnonzero(is_odd | (least < low) | (most > high))
+    is_huge = np.maximum(-least, most) > _CMIP_FILL / 2
+    is_outside = (least < low) | (most > high)
+    suspects = np.flatnonzero(is_huge | is_outside | _is_customary(least) | _is_customary(most))
     frames = frames.copy() if suspects.size else frames
     for place in suspects:
         frame = frames[place]

@@ -20,7 +20,7 @@ PACKED = {"dtype": "int16", "scale_factor": 0.05, "add_offset": 280.0, "_FillVal
         (1e20, {}, {"dtype": "float32"}),
         *((flag, {}, {"dtype": "float32"}) for flag in (-999, -999.9, 9999, -9.99e8, 9.999e20)),
         (-32767, {}, {}),
-        (-77, {"missing_value": "-77."}, {}),
+        (-77.7, {"missing_value": "-77.7"}, {"dtype": "float32"}),
         (-77, {"Fill_Value": -77.0}, {}),
     ],
 )

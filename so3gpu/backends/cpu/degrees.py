@@ -67,6 +67,7 @@ def contract(
     centre = address(rings) + m_step * basis.lmax - n_step * basis.columns.start
     threads.run(
         _tiles,
+        # Fewer fields than this cost no less.
         len(table.data) * table.images.shape[1] * max(len(fields), 4 if adjoint else 2),
         (basis.lmax + 3) * VECTOR,
         _kernels(table, adjoint, layout is c, table.images.shape[1] * len(fields)),
