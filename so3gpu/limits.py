@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 
 from so3gpu import quotas
 from so3gpu.errors import InputError
@@ -55,7 +56,7 @@ def memory_budget(capacity: int | None = None) -> int:
         return _chosen["memory"]
     if text := os.environ.get("SO3GPU_MEMORY"):
         return _parse_size(text)
-    return int(0.8 * (capacity or _host_memory()))
+    return int(0.8 * (capacity or min(_installed_memory(), quotas.own().memory)))
 
 
 def check_memory(needed: int, budget: int, job: str, lower: str) -> None:
@@ -68,10 +69,10 @@ def check_memory(needed: int, budget: int, job: str, lower: str) -> None:
         )
 
 
-def _host_memory() -> int:
+@cache
+def _installed_memory() -> int:
     if hasattr(os, "sysconf"):
-        installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        return int(min(installed, quotas.own().memory))
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return 16 * 10**9  # Windows has no call for it in the standard library.
 
 

@@ -11,16 +11,7 @@ from scipy.spatial.transform import Rotation
 from so3gpu.spectrum import random_spectra, support
 from so3gpu.transforms import SO3Transform, rotate
 from validation.bench import ducc, s2fft_routes
-from validation.bench.contest import (
-    OURS,
-    Setting,
-    Side,
-    Task,
-    contest,
-    fastest,
-    ours,
-    saved,
-)
+from validation.bench.contest import OURS, Setting, Side, Task, contest, fastest, ours, saved
 from validation.bench.report import Row, Section, ahead, figures, versus
 from validation.bench.spheres import DIRECTIONS, transform_tasks
 

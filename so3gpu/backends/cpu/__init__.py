@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from so3gpu import limits
-from so3gpu.backends.base import ArrayMath, Backend, Coefficients, Part, Pointwise
+from so3gpu.backends.base import Backend, Coefficients, Part, Pointwise
 from so3gpu.backends.cpu import activation, degrees, mixing, planes, rotation, tables, threads
 from so3gpu.backends.cpu.degrees import Layout
 from so3gpu.backends.cpu.memory import recycled, workspace
@@ -42,9 +42,11 @@ class CpuBackend(Backend):
 
     def update(self, formula: Callable[..., None], *operands: Any) -> None:
         # In pieces, so that the formula's temporaries stay in the cache.
+        whole = super().update
+
         def run(begin: int) -> None:
             part = slice(begin, begin + _POINTS_AT_ONCE)
-            formula(*(x[part] if np.ndim(x) else x for x in operands), ArrayMath(self))
+            whole(formula, *(x[part] if np.ndim(x) else x for x in operands))
 
         threads.each(run, range(0, len(operands[0]), _POINTS_AT_ONCE))
 
@@ -108,7 +110,7 @@ class CpuBackend(Backend):
         return result
 
     def rotate(self, c: np.ndarray, turns: np.ndarray) -> np.ndarray:
-        return rotation.rotate(*(np.require(x, self.complex, ["C", "A", "W"]) for x in (c, turns)))
+        return rotation.rotate(_for_loops(c, self.complex), _for_loops(turns, self.complex))
 
     def rings(
         self, table: Table, samples: int, channels: int, reuse: str | None = None
@@ -173,13 +175,16 @@ class CpuBackend(Backend):
     def _plain(
         self, x: np.ndarray, w: np.ndarray, signs: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The one array type for each argument that the mixing loops are compiled for."""
-        x, w = (np.require(array, self.complex, ["C", "A", "W"]) for array in (x, w))
-        return x, w, self._matrix(signs)
+        return _for_loops(x, self.complex), _for_loops(w, self.complex), self._matrix(signs)
 
     def _matrix(self, array: np.ndarray | None) -> np.ndarray:
-        return np.require(np.empty((0, 0)) if array is None else array, self.real, ["C", "A", "W"])
+        return _for_loops(np.empty((0, 0)) if array is None else array, self.real)
 
     def _rings_shape(self, basis: Basis) -> tuple[int, ...]:
         blocks, lanes = tables.count_blocks(basis, self.real), VECTOR // self.real.itemsize
         return blocks, len(basis.columns), 2 * basis.lmax + 1, 2, lanes
+
+
+def _for_loops(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The one array type that the loops are compiled for."""
+    return np.require(array, dtype, ["C", "A", "W"])
